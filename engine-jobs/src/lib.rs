@@ -1,1 +1,78 @@
-//! A job system for game engines.
+//! A job system for game engines. Declare each frame as a graph of jobs over your own structs, and
+//! it runs on fibers, with one worker for each core.
+//!
+//! ```
+//! use engine_jobs::{FiberCounter, FrameGraph, JobSystem, access};
+//!
+//! struct World { dt: f32, position: Vec<f32>, velocity: Vec<f32>, visible: usize, heard: usize }
+//!
+//! let mut graph = FrameGraph::<World>::new();
+//! graph.job("integrate")
+//!     .access(access!(World: &dt, &velocity, &mut position))
+//!     .run(|cx, (dt, velocity, position)| {
+//!         cx.for_each_mut(position, |_, i, p| *p += velocity[i] * dt);
+//!     });
+//! // Both of these follow "integrate", since they read what it writes, and run side by side.
+//! let cull = graph.job("cull")
+//!     .access(access!(World: &position, &mut visible))
+//!     .run(|_, (position, visible)| *visible = position.iter().filter(|&&p| p < 10.0).count());
+//! graph.job("audio")
+//!     .access(access!(World: &position, &mut heard))
+//!     .try_run(|cx, (position, heard)| {
+//!         let rays = FiberCounter::new();
+//!         cx.scope(|s| {
+//!             s.spawn_counted(&rays, |_| *heard = position.len());
+//!             rays.wait(cx) // suspends this job; its thread goes on with others
+//!         })?;
+//!         Ok(())
+//!     });
+//! graph.job("present").after(cull).main_thread().run(|_| {});
+//!
+//! let (mut jobs, mut frame) = (JobSystem::new()?, graph.compile()?);
+//! let (position, velocity) = (vec![0.0; 100], vec![1.0; 100]);
+//! let mut world = World { dt: 0.5, position, velocity, visible: 0, heard: 0 };
+//! for _ in 0..4 {
+//!     jobs.run(&mut frame, &mut world)?;
+//! }
+//! assert_eq!((world.position[0], world.visible, world.heard), (2.0, 100, 100));
+//! # Ok::<(), engine_jobs::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | start workers and run frames | [`JobSystem`], [`Builder`] |
+//! | declare a frame | [`FrameGraph`], [`access!`] |
+//! | fork, join and loop inside a job | [`Cx`], [`Scope`], [`Group`] |
+//! | wait | [`FiberCounter`], [`FiberEvent`], [`FiberAutoResetEvent`], [`FiberSemaphore`], [`FiberMutex`] |
+//! | stop early | [`CancelToken`], [`JobSystem::cancellable`] |
+//! | find out what happened | [`Error`], [`Report`], [`Stats`] |
+//!
+//! All the jobs of a worker share its thread. So never wait while holding a thread's lock, such as
+//! a `std::sync::Mutex`, or inside a scoped thread-local; `docs/waiting.md` explains both.
+
+mod base;
+mod context;
+mod graph;
+mod jobs;
+mod sync;
+mod system;
+mod worker;
+
+pub use base::error::{BoxError, Error, ErrorKind, Result};
+pub use base::name::JobName;
+pub use base::trace::profiler_connected;
+pub use context::Cx;
+pub use graph::access::{Access, Fields};
+pub use graph::{Admits, AnyWorker, Frame, FrameGraph, GraphCache, JobBuilder, JobId, MainThread};
+pub use jobs::{CancelToken, Group, Scope, Task};
+pub use sync::{
+    CounterTicket, FiberAutoResetEvent, FiberCounter, FiberEvent, FiberMutex, FiberMutexGuard,
+    FiberSemaphore, Permit, ThisThread, Waiter,
+};
+pub use system::{Builder, Cancellable, Handle, JobState, JobSystem, Report, Stats, ThreadSpec};
+
+/// What [`access!`] expands to.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::graph::access::{Read, Write, declare_access};
+}

@@ -1,0 +1,124 @@
+//! A doubly linked list whose links live in its members, so that it never allocates.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+type Link = Option<NonNull<Links>>;
+
+#[derive(Default)]
+pub(crate) struct Links {
+    previous: Cell<Link>,
+    next: Cell<Link>,
+}
+
+/// # Safety
+/// The type is `repr(C)` and starts with [`Links`] that only its list touches.
+pub(crate) unsafe trait Linked {}
+
+pub(crate) struct List<T> {
+    front: Link,
+    back: Link,
+    members: PhantomData<NonNull<T>>,
+}
+
+// SAFETY: the list touches only the links; whoever follows a member's pointer answers for that.
+unsafe impl<T> Send for List<T> {}
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> List<T> {
+    pub const fn new() -> Self {
+        Self { front: None, back: None, members: PhantomData }
+    }
+}
+
+impl<T: Linked> List<T> {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.back.is_none()
+    }
+
+    #[inline]
+    pub fn back(&self) -> Option<NonNull<T>> {
+        self.back.map(NonNull::cast)
+    }
+
+    /// # Safety
+    /// `member` is in no list, and stays valid and in place until it leaves this one.
+    #[inline]
+    pub unsafe fn push_back(&mut self, member: NonNull<T>) {
+        let new = member.cast::<Links>();
+        // SAFETY: members are valid while listed.
+        unsafe {
+            new.as_ref().previous.set(self.back);
+            new.as_ref().next.set(None);
+            match self.back {
+                Some(back) => back.as_ref().next.set(Some(new)),
+                None => self.front = Some(new),
+            }
+        }
+        self.back = Some(new);
+    }
+
+    /// # Safety
+    /// `member` is in this list.
+    #[inline]
+    pub unsafe fn remove(&mut self, member: NonNull<T>) {
+        // SAFETY: the member and its neighbours are valid while listed.
+        unsafe {
+            let links = member.cast::<Links>().as_ref();
+            self.join(links.previous.get(), links.next.get());
+        }
+    }
+
+    #[inline]
+    pub fn pop_front(&mut self) -> Option<NonNull<T>> {
+        let front = self.front?;
+        // SAFETY: the front and its neighbour are listed.
+        unsafe { self.join(None, front.as_ref().next.get()) };
+        Some(front.cast())
+    }
+
+    #[inline]
+    pub fn pop_back(&mut self) -> Option<NonNull<T>> {
+        let back = self.back?;
+        // SAFETY: the back and its neighbour are listed.
+        unsafe { self.join(back.as_ref().previous.get(), None) };
+        Some(back.cast())
+    }
+
+    /// # Safety
+    /// Both are in this list, or `None` for its ends.
+    #[inline]
+    unsafe fn join(&mut self, previous: Link, next: Link) {
+        // SAFETY: members are valid while listed.
+        unsafe {
+            match previous {
+                Some(previous) => previous.as_ref().next.set(next),
+                None => self.front = next,
+            }
+            match next {
+                Some(next) => next.as_ref().previous.set(previous),
+                None => self.back = previous,
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = NonNull<T>> + '_ {
+        // SAFETY: members are valid while listed, and the list is borrowed.
+        std::iter::successors(self.front, |links| unsafe { links.as_ref().next.get() })
+            .map(NonNull::cast)
+    }
+
+    pub fn iter_back(&self) -> impl Iterator<Item = NonNull<T>> + '_ {
+        // SAFETY: as in `iter`.
+        std::iter::successors(self.back, |links| unsafe { links.as_ref().previous.get() })
+            .map(NonNull::cast)
+    }
+}

@@ -1,0 +1,16 @@
+//! Building blocks that know nothing of workers or graphs.
+
+pub(crate) mod alarm;
+pub(crate) mod atomic;
+pub(crate) mod biased;
+pub(crate) mod coroutine;
+pub(crate) mod error;
+pub(crate) mod list;
+pub(crate) mod name;
+pub(crate) mod os;
+pub(crate) mod overflow;
+pub(crate) mod queue;
+pub(crate) mod slots;
+pub(crate) mod stack;
+pub(crate) mod ticket_set;
+pub(crate) mod trace;

@@ -1,0 +1,155 @@
+//! Storage for spawned jobs between their spawn and their start.
+#![allow(unsafe_code)]
+
+use std::alloc::Layout;
+use std::cell::Cell;
+use std::ptr::NonNull;
+
+use bumpalo::Bump;
+use parking_lot::Mutex;
+
+/// The size of one slot. A larger job takes a block of 2, 4, 8... slots.
+pub(crate) const SLOT_BYTES: usize = 128;
+/// A growing pool starts with this many. Untouched slots cost only address space, so this is
+/// cheap headroom against a schedule that queues more jobs than any before it.
+const FIRST_SLOTS: usize = 1 << 17;
+const MOST_CACHED: usize = 64;
+
+/// Free blocks, each holding the address of the next.
+#[derive(Default)]
+struct FreeList(Cell<Option<NonNull<u8>>>);
+
+// SAFETY: the list owns its blocks, which hold no values.
+unsafe impl Send for FreeList {}
+
+impl FreeList {
+    /// # Safety
+    /// `block` came from the pool and is no longer used.
+    #[inline]
+    unsafe fn push(&self, block: NonNull<u8>) {
+        // SAFETY: a block is large and aligned enough for a pointer.
+        unsafe { block.cast().write(self.0.replace(Some(block))) };
+    }
+
+    #[inline]
+    fn pop(&self) -> Option<NonNull<u8>> {
+        let block = self.0.get()?;
+        // SAFETY: `push` wrote the next address there.
+        self.0.set(unsafe { block.cast().read() });
+        Some(block)
+    }
+}
+
+/// Blocks of class `c` are `SLOT_BYTES << c` long, and aligned to that.
+#[inline]
+fn class_of(layout: Layout) -> usize {
+    layout.size().max(layout.align()).div_ceil(SLOT_BYTES).next_power_of_two().ilog2() as usize
+}
+
+struct Depot {
+    memory: Bump,
+    free: [FreeList; 32],
+    carved: usize,
+    limit: usize,
+}
+
+impl Depot {
+    fn take(&mut self, class: usize) -> Option<NonNull<u8>> {
+        self.free.get(class)?.pop().or_else(|| {
+            let carved = Some(self.carved + (1 << class)).filter(|&slots| slots <= self.limit)?;
+            let layout = Layout::from_size_align(SLOT_BYTES << class, SLOT_BYTES << class).ok()?;
+            let block = self.memory.try_alloc_layout(layout).ok()?;
+            self.carved = carved;
+            Some(block)
+        })
+    }
+}
+
+pub(crate) struct SlotPool(Mutex<Depot>);
+
+impl SlotPool {
+    /// `None` if the memory is not to be had.
+    pub fn new(limit: usize, fixed: bool) -> Option<Self> {
+        let slots = if fixed { limit } else { limit.min(FIRST_SLOTS) };
+        // The spare slot pays for aligning the first.
+        let memory = Bump::try_with_capacity((slots + 1) * SLOT_BYTES).ok()?;
+        memory.set_allocation_limit(fixed.then(|| memory.allocated_bytes()));
+        Some(Self(Mutex::new(Depot { memory, free: Default::default(), carved: 0, limit })))
+    }
+
+    pub fn cache(&self, workers: usize) -> SlotCache {
+        // Under a tight limit, a slot idling in one cache would be missed elsewhere.
+        let capacity = (self.0.lock().limit / (64 * workers)).min(MOST_CACHED);
+        SlotCache { free: FreeList::default(), len: Cell::new(0), capacity }
+    }
+
+    /// The most slots that were ever out at once.
+    pub fn peak(&self) -> usize {
+        self.0.lock().carved
+    }
+}
+
+/// One worker's spare single slots.
+pub(crate) struct SlotCache {
+    free: FreeList,
+    len: Cell<usize>,
+    capacity: usize,
+}
+
+impl SlotCache {
+    /// Room for a `T`, unless the pool is at its limit.
+    #[inline]
+    pub fn take<T>(&self, pool: &SlotPool) -> Option<NonNull<T>> {
+        let class = class_of(Layout::new::<T>());
+        if class == 0
+            && let Some(slot) = self.free.pop()
+        {
+            self.len.set(self.len.get() - 1);
+            return Some(slot.cast());
+        }
+        self.take_from_pool(pool, class).map(NonNull::cast)
+    }
+
+    #[cold]
+    fn take_from_pool(&self, pool: &SlotPool, class: usize) -> Option<NonNull<u8>> {
+        let mut depot = pool.0.lock();
+        let block = depot.take(class)?;
+        while class == 0 && self.len.get() < self.capacity / 2 {
+            let Some(spare) = depot.take(0) else { break };
+            // SAFETY: fresh from the pool.
+            unsafe { self.free.push(spare) };
+            self.len.set(self.len.get() + 1);
+        }
+        Some(block)
+    }
+
+    /// # Safety
+    /// `block` was taken from `pool` as a `T`, through any cache, and is no longer used.
+    #[inline]
+    pub unsafe fn give<T>(&self, pool: &SlotPool, block: NonNull<T>) {
+        let class = class_of(Layout::new::<T>());
+        // SAFETY: the caller's promise.
+        unsafe {
+            if class == 0 && self.len.get() < self.capacity {
+                self.free.push(block.cast());
+                self.len.set(self.len.get() + 1);
+            } else {
+                self.give_to_pool(pool, class, block.cast());
+            }
+        }
+    }
+
+    #[cold]
+    unsafe fn give_to_pool(&self, pool: &SlotPool, class: usize, block: NonNull<u8>) {
+        let depot = pool.0.lock();
+        // SAFETY: the promise made to `give`.
+        unsafe { depot.free[class].push(block) };
+        while self.len.get() > self.capacity / 2
+            && let Some(spare) = self.free.pop()
+        {
+            // SAFETY: it was free here.
+            unsafe { depot.free[0].push(spare) };
+            self.len.set(self.len.get() - 1);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Stacks from `mmap` or from the host's memory, each above a guard.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::io;
+use std::ops::Range;
+use std::ptr;
+use std::sync::OnceLock;
+
+use corosensei::stack::StackPointer;
+
+use super::HostMemory;
+
+/// Wider than a page, since C code may skip ahead without probing.
+pub const GUARD_BYTES: usize = 16 << 10;
+/// Stack tops would all share one cache set if they all ended on a page boundary.
+const STAGGER_STEP: usize = 64 * 3;
+const STAGGER_RANGE: usize = 2048;
+
+fn page_size() -> usize {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+fn check(status: libc::c_int) -> io::Result<()> {
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+pub struct Stack {
+    limit: StackPointer,
+    base: StackPointer,
+    mapped_by_us: bool,
+}
+
+// SAFETY: `Source::make` puts a guard at `limit`, and usable memory from there up to `base`.
+unsafe impl corosensei::stack::Stack for Stack {
+    #[inline]
+    fn base(&self) -> StackPointer {
+        self.base
+    }
+
+    #[inline]
+    fn limit(&self) -> StackPointer {
+        self.limit
+    }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        if self.mapped_by_us {
+            let length = self.base.get() - self.limit.get();
+            // SAFETY: this is our own mapping, and nothing runs on a stack that is being dropped.
+            unsafe { libc::munmap(self.limit.get() as *mut c_void, length) };
+        }
+    }
+}
+
+pub struct Source {
+    /// What is left of the host's memory, if it gave any.
+    host: Option<Range<usize>>,
+}
+
+impl Source {
+    pub fn new(memory: Option<HostMemory>) -> Self {
+        let host = memory.map(|memory| {
+            let start = memory.as_mut_ptr().expose_provenance();
+            start.next_multiple_of(page_size())..start + memory.len()
+        });
+        Self { host }
+    }
+
+    pub fn make(&mut self, size: usize, serial: usize) -> io::Result<Stack> {
+        let guard = GUARD_BYTES.next_multiple_of(page_size());
+        let length = guard + (size + STAGGER_RANGE).next_multiple_of(page_size());
+        let start = match &mut self.host {
+            Some(left) if left.len() < length => {
+                return Err(io::Error::from_raw_os_error(libc::ENOMEM));
+            }
+            Some(left) => {
+                left.start += length;
+                left.start - length
+            }
+            None => map(length)?,
+        };
+        let limit = StackPointer::new(start).expect("memory is never at address zero");
+        let base = limit.saturating_add(length - serial * STAGGER_STEP % STAGGER_RANGE);
+        let stack = Stack { limit, base, mapped_by_us: self.host.is_none() };
+        // SAFETY: the pages are ours alone and hold nothing yet.
+        unsafe { install_guard(start as *mut c_void, guard)? };
+        Ok(stack)
+    }
+}
+
+fn map(length: usize) -> io::Result<usize> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // It keeps huge pages away, which would make whole stacks resident.
+    #[cfg(target_os = "linux")]
+    let flags = flags | libc::MAP_STACK;
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    // SAFETY: a new anonymous mapping touches nothing that exists.
+    match unsafe { libc::mmap(ptr::null_mut(), length, access, flags, -1, 0) } {
+        libc::MAP_FAILED => Err(io::Error::last_os_error()),
+        start => Ok(start.expose_provenance()),
+    }
+}
+
+/// # Safety
+/// The pages hold nothing that is still needed.
+unsafe fn install_guard(start: *mut c_void, length: usize) -> io::Result<()> {
+    // Linux 6.13 can guard pages without splitting the mapping, of which a process gets 65,530.
+    const MADV_GUARD_INSTALL: libc::c_int = 102;
+    static ADVICE_WORKS: OnceLock<bool> = OnceLock::new();
+    // SAFETY: the caller's promise. `access` only asks the kernel to read the address.
+    unsafe {
+        let advised = cfg!(target_os = "linux")
+            && libc::madvise(start, length, MADV_GUARD_INSTALL) == 0
+            // Emulators accept the advice and ignore it.
+            && *ADVICE_WORKS.get_or_init(|| {
+                check(libc::access(start.cast(), libc::F_OK))
+                    .is_err_and(|error| error.raw_os_error() == Some(libc::EFAULT))
+            });
+        if advised { Ok(()) } else { check(libc::mprotect(start, length, libc::PROT_NONE)) }
+    }
+}
+
+/// The distance from a stack's top to its lowest resident page.
+pub fn depth(stack: Range<usize>) -> Option<usize> {
+    let mut resident = vec![0u8; stack.len().div_ceil(page_size())];
+    // SAFETY: the pool keeps the stack mapped, and the buffer has a byte for each of its pages.
+    let status =
+        unsafe { libc::mincore(stack.start as _, stack.len(), resident.as_mut_ptr().cast()) };
+    check(status).ok()?;
+    let guard_pages = GUARD_BYTES.div_ceil(page_size());
+    let untouched = resident[guard_pages..].iter().take_while(|&&page| page & 1 == 0).count();
+    Some((resident.len() - guard_pages - untouched) * page_size())
+}

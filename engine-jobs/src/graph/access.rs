@@ -1,0 +1,165 @@
+//! [`access!`](crate::access): which fields of the game's state a job reads and writes.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+
+/// Declares the fields of the frame's state that a job reads (`&`) and writes (`&mut`).
+///
+/// The job receives them in the same order: one field by itself, several (up to 16) as a tuple.
+/// Two jobs conflict if one writes a field that the other uses, or a part or parent of it, and
+/// conflicting jobs run in the order that they were declared. `self` stands for the whole state.
+///
+/// ```
+/// # use engine_jobs::{FrameGraph, access};
+/// struct Bodies { position: Vec<f32>, velocity: Vec<f32> }
+/// struct World { dt: f32, bodies: Bodies }
+///
+/// let mut graph = FrameGraph::<World>::new();
+/// graph.job("integrate")
+///     .access(access!(World: &dt, &bodies.velocity, &mut bodies.position))
+///     .run(|cx, (dt, velocity, position)| {
+///         cx.for_each_mut(position, |_, i, p| *p += velocity[i] * dt);
+///     });
+/// graph.job("save").access(access!(World: &self)).run(|_, world| println!("{}", world.dt));
+/// ```
+///
+/// A path must lead through plain struct or tuple fields: not through a `Box`, a reference, any
+/// other `Deref`, a union or a packed struct.
+#[macro_export]
+macro_rules! access {
+    ($state:ty : $($fields:tt)+) => { $crate::__access!($state; []; $($fields)+) };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __access {
+    ($state:ty; [$($done:tt)*]; &mut self $(, $($rest:tt)*)?) => {
+        $crate::__access!($state; [$($done)* (Write [mut])]; $($($rest)*)?)
+    };
+    ($state:ty; [$($done:tt)*]; &self $(, $($rest:tt)*)?) => {
+        $crate::__access!($state; [$($done)* (Read [])]; $($($rest)*)?)
+    };
+    ($state:ty; [$($done:tt)*]; &mut $($field:tt).+ $(, $($rest:tt)*)?) => {
+        $crate::__access!($state; [$($done)* (Write [mut] $($field)+)]; $($($rest)*)?)
+    };
+    ($state:ty; [$($done:tt)*]; & $($field:tt).+ $(, $($rest:tt)*)?) => {
+        $crate::__access!($state; [$($done)* (Read [] $($field)+)]; $($($rest)*)?)
+    };
+    (@offset $state:ty;) => { 0 };
+    // It follows no `Deref`.
+    (@offset $state:ty; $($field:tt)+) => { ::core::mem::offset_of!($state, $($field).+) };
+    ($state:ty; [$(($kind:ident [$($mut:tt)?] $($field:tt)*))+];) => {{
+        // The borrow checker refuses overlaps, union fields and packed fields here.
+        let borrows = |state: &mut $state| {
+            let _all_at_once = ($(&$($mut)? (*state) $(.$field)*,)+);
+        };
+        // A raw pointer neither coerces nor varies, so each field keeps its exact type.
+        let fields = ($($crate::__private::$kind::at(
+            &borrows,
+            |state| &raw mut (*state) $(.$field)*,
+            $crate::__access!(@offset $state; $($field)*),
+        )),+);
+        let paths = &[$((::core::stringify!($($field).*), $crate::__private::$kind::<()>::WRITES)),+];
+        // SAFETY: the offsets, types and paths all come from the same checked list.
+        unsafe { $crate::__private::declare_access(borrows, fields, paths) }
+    }};
+}
+
+/// The fields that one job uses, made by [`access!`](crate::access).
+pub struct Access<S, A> {
+    pub(super) fields: A,
+    /// Each field's path, and whether it is written.
+    pub(super) paths: &'static [(&'static str, bool)],
+    state: PhantomData<fn(S) -> S>,
+}
+
+impl<S, A: Copy> Copy for Access<S, A> {}
+
+impl<S, A: Copy> Clone for Access<S, A> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// # Safety
+/// `fields` give the offsets and exact types of parts of `S` that can be borrowed together, and
+/// `paths` name the same parts.
+#[doc(hidden)]
+pub unsafe fn declare_access<S, A>(
+    _borrows: impl Fn(&mut S),
+    fields: A,
+    paths: &'static [(&'static str, bool)],
+) -> Access<S, A> {
+    Access { fields, paths, state: PhantomData }
+}
+
+/// What a list of fields becomes for one run of a job. The second parameter only tells the compiler
+/// that the fields outlive `'a`, so that a state which borrows still works.
+pub trait Fields<'a, Outlives = &'a Self>: Copy {
+    /// The references that the job receives.
+    type Refs;
+
+    /// # Safety
+    /// The fields are part of `state`, and nothing conflicts with them during `'a`.
+    #[doc(hidden)]
+    unsafe fn borrow(self, state: *mut u8) -> Self::Refs;
+}
+
+macro_rules! field {
+    ($kind:ident, $writes:literal, $sendable:ident, $($mut:tt)?) => {
+        #[doc(hidden)]
+        pub struct $kind<T>(usize, PhantomData<*mut T>);
+
+        // SAFETY: the bound is that of the reference which it stands for.
+        unsafe impl<T: $sendable> Send for $kind<T> {}
+
+        impl<T> $kind<T> {
+            pub const WRITES: bool = $writes;
+
+            pub fn at<S>(_: &impl Fn(&mut S), _: fn(&mut S) -> *mut T, offset: usize) -> Self {
+                Self(offset, PhantomData)
+            }
+        }
+
+        impl<T> Copy for $kind<T> {}
+
+        impl<T> Clone for $kind<T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<'a, T> Fields<'a> for $kind<T> {
+            type Refs = &'a $($mut)? T;
+
+            #[inline]
+            unsafe fn borrow(self, state: *mut u8) -> Self::Refs {
+                // SAFETY: the caller's promise.
+                unsafe { &$($mut)? *state.add(self.0).cast() }
+            }
+        }
+    };
+}
+
+field!(Read, false, Sync,);
+field!(Write, true, Send, mut);
+
+macro_rules! tuples {
+    ($last:ident) => {};
+    ($first:ident $($rest:ident)+) => {
+        impl<'a, $first: Fields<'a>, $($rest: Fields<'a>),+> Fields<'a> for ($first, $($rest),+) {
+            type Refs = ($first::Refs, $($rest::Refs),+);
+
+            #[inline]
+            #[allow(non_snake_case)]
+            unsafe fn borrow(self, state: *mut u8) -> Self::Refs {
+                let ($first, $($rest),+) = self;
+                // SAFETY: the caller's promise.
+                unsafe { ($first.borrow(state), $($rest.borrow(state)),+) }
+            }
+        }
+        tuples!($($rest)+);
+    };
+}
+
+tuples!(A B C D E F G H I J K L M N O P);

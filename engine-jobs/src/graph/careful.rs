@@ -1,0 +1,257 @@
+//! The rest of a frame whose plan has turned out wrong.
+//!
+//! A batch hides its later jobs, and holds back whole batches for the sake of single jobs. That is
+//! harmless until a job in it is slow, waits or fails. An idle worker then finds a job that could
+//! run, and turns the frame careful: each job gets a state, and whoever finds its dependencies
+//! settled may claim it. Batches still flow as before, skipping the jobs that others have taken.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+
+use parking_lot::Once;
+
+use super::closures::Failure;
+use super::run::{Run, Stop, Visit};
+use crate::base::atomic::{
+    AcqRel, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Relaxed, SeqCst, fence,
+};
+use crate::base::error::Error;
+use crate::context::Cx;
+use crate::worker::{Client, Search, Worker};
+
+const FREE: u8 = 0;
+const CLAIMED: u8 = 1;
+const DONE: u8 = 2;
+/// The job failed, or was skipped because something that it depends on did.
+const FAILED: u8 = 3;
+
+const NOTHING: u32 = u32::MAX;
+/// A search checks this often whether its worker has better things to do.
+const JOBS_BETWEEN_CHECKS: usize = 256;
+
+/// Filled in when a frame turns careful, and meaningless before.
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// For each job.
+    states: Vec<AtomicU8>,
+    /// For each batch, its unsettled jobs, plus one until its own turn has come and gone.
+    left: Vec<AtomicU32>,
+    /// For each batch, the position that it was on, whose job counts as claimed for it.
+    held: Vec<AtomicU32>,
+}
+
+impl Ledger {
+    pub fn resize(&mut self, jobs: usize) {
+        self.states.resize_with(jobs, Default::default);
+        self.left.resize_with(jobs, Default::default);
+        self.held.resize_with(jobs, Default::default);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Careful {
+    switch: Once,
+    /// Where the next search starts, so that a run of waiting jobs is not walked again for each.
+    next_position: AtomicUsize,
+    /// How far the frame had got when a search last found nothing, plus one.
+    searched_in_vain: AtomicU64,
+    /// Where a batch of several jobs was when a rescue began, plus one.
+    suspect: AtomicUsize,
+}
+
+impl Careful {
+    pub fn rescued_at(&self) -> Option<usize> {
+        self.suspect.load(Relaxed).checked_sub(1)
+    }
+}
+
+impl Run<'_> {
+    fn state(&self, job: u32) -> &AtomicU8 {
+        &self.progress.ledger.states[job as usize]
+    }
+
+    fn turn_careful(&self, worker: &Worker, is_rescue: bool) {
+        self.careful.switch.call_once(|| {
+            self.alarm.raise_unless_alone(|| worker.pool().limits.workers == 1);
+            let ledger = &self.progress.ledger;
+            for (index, batch) in self.plan.batches.iter().enumerate().rev() {
+                let positions = batch.positions();
+                let reached = self.position(index);
+                let held = reached.filter(|position| positions.contains(position));
+                let first_unsettled = reached.unwrap_or(positions.start);
+                for position in positions.clone() {
+                    let state = match position {
+                        _ if held == Some(position) => CLAIMED,
+                        _ if position < first_unsettled => DONE,
+                        _ => FREE,
+                    };
+                    self.state(self.plan.order[position]).store(state, Relaxed);
+                }
+                ledger.left[index].store((positions.end - first_unsettled) as u32 + 1, Relaxed);
+                ledger.held[index].store(held.map_or(NOTHING, |held| held as u32), Relaxed);
+                if let Some(held) = held.filter(|_| is_rescue) {
+                    self.careful.suspect.store(held + 1, Relaxed);
+                }
+            }
+            worker.pool().board.set_urgent();
+        });
+    }
+
+    /// Takes over a batch that has met the alarm, or a failure, at `stop`.
+    #[cold]
+    pub fn go_on_carefully(&self, visit: &mut Visit<'_>, batch: usize, stop: Stop) {
+        self.turn_careful(visit.fiber.worker(), false);
+        // G2: the switch saw this batch at `stop`, or one job before it, or not yet started.
+        match self.progress.ledger.held[batch].load(Relaxed) {
+            NOTHING => {}
+            held if (held as usize) < stop.position => self.settle(visit, held as usize, DONE),
+            _ if stop.failure.is_some() => self.report(visit, stop.position, stop.failure),
+            // SAFETY: G2: the switch claimed it for us.
+            _ => unsafe { self.run_claimed(visit, stop.position) },
+        }
+        for position in stop.position..self.plan.batches[batch].end as usize {
+            self.try_job(visit, position);
+        }
+        self.count_off(visit, batch);
+    }
+
+    /// Runs every job that it can from `start` on, until the worker is needed elsewhere.
+    pub fn rescue_from(&self, visit: &mut Visit<'_>, start: usize) {
+        let worker = visit.fiber.worker();
+        self.turn_careful(worker, true);
+        for position in start..self.plan.order.len() {
+            if self.try_job(visit, position) && worker.has_other_work() {
+                break;
+            }
+        }
+    }
+
+    fn may_run_on(&self, job: u32, worker: &Worker) -> bool {
+        !self.declared.shape.tied[job as usize] || worker.index() == 0
+    }
+
+    fn try_job(&self, visit: &mut Visit<'_>, position: usize) -> bool {
+        let job = self.plan.order[position];
+        if self.state(job).load(Relaxed) != FREE || !self.may_run_on(job, visit.fiber.worker()) {
+            return false;
+        }
+        let mut before =
+            self.topology.before.of(job).iter().map(|&job| self.state(job).load(SeqCst));
+        let settled = |worst: u8, state: u8| (state >= DONE).then_some(worst.max(state));
+        let Some(worst) = before.try_fold(DONE, settled) else { return false };
+        if self.state(job).compare_exchange(FREE, CLAIMED, Relaxed, Relaxed).is_err() {
+            return false;
+        }
+        self.careful.next_position.store(position, Relaxed);
+        match worst {
+            // SAFETY: G1: we claimed it, what it depends on is done, and it may run here.
+            DONE => unsafe { self.run_claimed(visit, position) },
+            _ => self.settle(visit, position, FAILED),
+        }
+        true
+    }
+
+    /// # Safety
+    /// As for `run_observed`.
+    unsafe fn run_claimed(&self, visit: &mut Visit<'_>, position: usize) {
+        let fiber = visit.fiber;
+        // SAFETY: the caller's promise.
+        let run = AssertUnwindSafe(|| unsafe { self.run_observed(Cx::of(fiber), position) });
+        let outcome = self.as_job(fiber, self.name_at(position), || panic::catch_unwind(run));
+        let failure = outcome.unwrap_or_else(|payload| Some(Box::new(Error::from_panic(payload))));
+        self.report(visit, position, failure);
+    }
+
+    fn report(&self, visit: &mut Visit<'_>, position: usize, failure: Failure) {
+        let state = if failure.is_some() { FAILED } else { DONE };
+        if let Some(error) = failure {
+            self.fail(position, *error);
+        }
+        self.settle(visit, position, state);
+    }
+
+    fn settle(&self, visit: &mut Visit<'_>, position: usize, state: u8) {
+        let job = self.plan.order[position];
+        self.state(job).store(state, SeqCst);
+        self.count_off(visit, self.plan.batch_of[job as usize] as usize);
+    }
+
+    fn count_off(&self, visit: &mut Visit<'_>, batch: usize) {
+        if self.progress.ledger.left[batch].fetch_sub(1, AcqRel) == 1 {
+            self.release(visit, batch);
+            visit.keep_nothing();
+        }
+    }
+
+    /// The jobs of `batch` that may not have started.
+    fn unstarted(&self, batch: usize, is_careful: bool) -> Range<usize> {
+        let Range { start, end } = self.plan.batches[batch].positions();
+        match is_careful {
+            true if self.progress.ledger.left[batch].load(SeqCst) == 0 => end..end,
+            true => start..end,
+            false => self.position(batch).map_or(start, |position| position + 1)..end,
+        }
+    }
+
+    fn is_ready(&self, job: u32, is_careful: bool) -> bool {
+        let mut before = self.topology.before.of(job).iter();
+        if is_careful {
+            return self.state(job).load(SeqCst) == FREE
+                && before.all(|&job| self.state(job).load(SeqCst) >= DONE);
+        }
+        let against_cursor = |job: u32| {
+            let cursor = self.position(self.plan.batch_of[job as usize] as usize);
+            Some(self.plan.position_of[job as usize] as usize).cmp(&cursor)
+        };
+        // The job itself comes last, since its batch may have moved on meanwhile.
+        before.all(|&job| against_cursor(job).is_lt()) && against_cursor(job).is_gt()
+    }
+
+    /// Changes whenever a job ends.
+    fn headway(&self, is_careful: bool) -> u64 {
+        let of_batch = |batch: usize| match is_careful {
+            true => u64::from(self.progress.ledger.left[batch].load(SeqCst)),
+            false => self.position(batch).map_or(0, |position| position as u64 + 1),
+        };
+        ((0..self.plan.batches.len()).map(of_batch).sum::<u64>() << 1 | u64::from(is_careful)) + 1
+    }
+
+    /// Looks, without changing anything, for a job that could start.
+    pub fn find_hidden_job(&self, worker: &Worker) -> Search {
+        // Of two workers that each end a job and then search, one must see both ends (W8).
+        fence(SeqCst);
+        let is_careful = self.careful.switch.state().done();
+        let headway = self.headway(is_careful);
+        if self.careful.searched_in_vain.load(Relaxed) == headway {
+            return Search::Nothing;
+        }
+        let resume = self.careful.next_position.load(Relaxed);
+        let first = self.plan.batch_of[self.plan.order[resume] as usize] as usize;
+        let onwards = (first..self.plan.batches.len()).map(|batch| (batch, resume));
+        let positions =
+            onwards.chain((0..=first).map(|batch| (batch, 0))).flat_map(|(batch, from)| {
+                let unstarted = self.unstarted(batch, is_careful);
+                unstarted.start.max(from)..unstarted.end
+            });
+        let mut found = Search::Nothing;
+        for (seen, position) in positions.enumerate() {
+            if (seen + 1) % JOBS_BETWEEN_CHECKS == 0
+                && (worker.has_other_work() || self.latch().is_last())
+            {
+                return found;
+            }
+            let job = self.plan.order[position];
+            if self.is_ready(job, is_careful) {
+                if self.may_run_on(job, worker) {
+                    return Search::Found(position);
+                }
+                found = Search::TiedTo(0);
+            }
+        }
+        if let Search::Nothing = found {
+            self.careful.searched_in_vain.store(headway, Relaxed);
+        }
+        found
+    }
+}

@@ -1,0 +1,93 @@
+//! A plan: the jobs cut into batches, each with a worker and with edges to other batches.
+
+use std::ops::Range;
+
+use super::topology::{Adjacency, refill};
+use crate::worker::Lane;
+
+#[derive(Clone, Copy)]
+pub(super) struct Batch {
+    /// Its jobs' places in [`Plan::order`].
+    pub start: u32,
+    pub end: u32,
+    /// How many batches it waits for.
+    pub needs: u32,
+    pub lane: Lane,
+}
+
+impl Batch {
+    #[inline]
+    pub fn positions(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// Batches are numbered in the order that they should start, and a job comes after everything that
+/// it depends on: earlier in its batch, or in a batch that its own follows (G1).
+#[derive(Default)]
+pub(super) struct Plan {
+    pub order: Vec<u32>,
+    pub batches: Vec<Batch>,
+    /// For each job.
+    pub batch_of: Vec<u32>,
+    pub position_of: Vec<u32>,
+    /// For each batch, and lastly for the start of the frame, the batches that wait for it.
+    pub after: Adjacency,
+    /// How many batches nothing waits for.
+    pub sinks: usize,
+}
+
+impl Plan {
+    /// Empties the plan, with room for any plan of such a graph.
+    pub fn reset(&mut self, jobs: usize, edges: usize) {
+        self.order.clear();
+        self.order.reserve(jobs);
+        self.batches.clear();
+        self.batches.reserve(jobs);
+        refill(&mut self.batch_of, jobs, u32::MAX);
+        refill(&mut self.position_of, jobs, u32::MAX);
+        self.after.reserve(jobs + 1, edges + jobs);
+    }
+
+    /// Adds `job` to the batch that [`Self::close_batch`] will end.
+    #[inline]
+    pub fn place(&mut self, job: u32) {
+        self.batch_of[job as usize] = self.batches.len() as u32;
+        self.position_of[job as usize] = self.order.len() as u32;
+        self.order.push(job);
+    }
+
+    pub fn open_batch(&self) -> &[u32] {
+        &self.order[self.batches.last().map_or(0, |batch| batch.end as usize)..]
+    }
+
+    pub fn close_batch(&mut self, lane: Lane, needs: u32) {
+        let end = self.order.len() as u32;
+        let start = end - self.open_batch().len() as u32;
+        self.batches.push(Batch { start, end, needs, lane });
+    }
+
+    /// Ends the plan, given the edges between its batches in the order of their targets.
+    pub fn link(&mut self, edges: &[[u32; 2]]) {
+        let start = self.batches.len() as u32;
+        let roots = (0..start).filter(|&batch| self.batches[batch as usize].needs == 0);
+        let edges = edges.iter().copied().chain(roots.map(|root| [start, root]));
+        self.after.rebuild(self.batches.len() + 1, edges);
+        self.sinks = (0..start).filter(|&batch| self.after.of(batch).is_empty()).count();
+    }
+
+    /// Makes this the plan that runs everything in `order` on the calling thread.
+    pub fn make_serial(&mut self, order: &[u32], tied: bool) {
+        self.order.clear();
+        self.batches.clear();
+        order.iter().for_each(|&job| self.place(job));
+        if !order.is_empty() {
+            self.close_batch(Lane { worker: 0, tied }, 0);
+        }
+        self.link(&[]);
+    }
+
+    pub fn roots(&self) -> &[u32] {
+        self.after.of(self.batches.len() as u32)
+    }
+}

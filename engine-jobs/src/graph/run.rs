@@ -1,0 +1,338 @@
+//! One frame, run by the plan.
+//!
+//! A batch calls its jobs back to back. Before each it stores its position and checks one alarm,
+//! and that is all that a job costs. If the plan turns out wrong, `careful` takes over from there.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Instant;
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+use super::careful::{Careful, Ledger};
+use super::closures::Failure;
+use super::costs::Sample;
+use super::declare::Declared;
+use super::plan::Plan;
+use super::topology::Topology;
+use crate::base::alarm::Alarm;
+use crate::base::atomic::{AcqRel, Acquire, AtomicU32, AtomicU64, Relaxed, Release};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::name::JobName;
+use crate::context::Cx;
+use crate::worker::{Activation, Client, Context, Fiber, Lane, Latch, Named, Search, Worker};
+
+/// Cursors this many words apart are in cache lines of their own.
+const WIDEST_STRIDE: usize = 16;
+
+/// The words that workers write during a frame. None needs resetting between frames.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// For each batch, how many of those that it needs have ended. The last one clears it.
+    arrived: Vec<AtomicU32>,
+    /// For each batch, the frame's stamp plus the position of the job that it is on.
+    cursors: Vec<AtomicU64>,
+    /// The frame's number, in the upper half.
+    stamp: u64,
+    pub ledger: Ledger,
+}
+
+impl Progress {
+    pub fn resize(&mut self, jobs: usize) {
+        self.arrived.resize_with(jobs, Default::default);
+        // Small graphs get room to spread out; in a large one, only batches of one job are crowded.
+        self.cursors.resize_with(jobs.max(WIDEST_STRIDE * jobs.min(256)), Default::default);
+        self.ledger.resize(jobs);
+    }
+
+    pub fn next_frame(&mut self) {
+        self.stamp = self.stamp.checked_add(1 << 32).unwrap_or_else(|| {
+            self.cursors.fill_with(Default::default);
+            1 << 32
+        });
+    }
+}
+
+type Inputs<'a> = (&'a Declared, &'a Topology, &'a Plan, &'a Progress, &'a [Sample]);
+
+pub(super) struct Run<'a> {
+    pub declared: &'a Declared,
+    pub topology: &'a Topology,
+    pub plan: &'a Plan,
+    pub progress: &'a Progress,
+    samples: &'a [Sample],
+    /// The positions to time.
+    window: Range<usize>,
+    cursor_stride: usize,
+    state: *mut u8,
+    root: &'a Activation<'a>,
+    /// Raised when the frame turns careful.
+    pub alarm: Alarm,
+    pub careful: CachePadded<Careful>,
+    error: Mutex<Option<Error>>,
+    /// One count for each sink, and one for each worker that is inside.
+    latch: CachePadded<Latch>,
+}
+
+// SAFETY: workers share only the calls and names of `declared`, and reach closures and the state
+// through `Call::run`, on its terms (G1).
+unsafe impl Sync for Run<'_> {}
+
+/// One worker's stay in a frame.
+pub(super) struct Visit<'a> {
+    pub fiber: &'a Fiber,
+    /// A batch for this worker that became ready and has not been posted.
+    kept: Option<(Lane, usize)>,
+    sinks: usize,
+}
+
+impl<'a> Visit<'a> {
+    fn new(fiber: &'a Fiber) -> Self {
+        Self { fiber, kept: None, sinks: 0 }
+    }
+
+    /// Posts the kept batch, before something that may take long.
+    pub fn keep_nothing(&mut self) {
+        if let Some((lane, batch)) = self.kept.take() {
+            self.fiber.worker().post(lane, batch);
+        }
+    }
+}
+
+/// Where a batch left the plan: the job that it had reached, and that job's failure if it ran.
+pub(super) struct Stop {
+    pub position: usize,
+    pub failure: Failure,
+}
+
+struct BatchName<'a>(&'a Run<'a>, usize);
+
+impl Named for BatchName<'_> {
+    fn name(&self) -> JobName {
+        let Self(run, batch) = *self;
+        let positions = run.plan.batches[batch].positions();
+        let position = run.position(batch).unwrap_or(positions.start).min(positions.end - 1);
+        run.name_at(position).clone()
+    }
+}
+
+impl Run<'_> {
+    /// Returns the frame's result, and the position of the batch that had to be rescued, if any.
+    ///
+    /// # Safety
+    /// As for `Schedule::run`, and the inputs all belong to one graph.
+    pub unsafe fn frame(
+        cx: &Cx,
+        (declared, topology, plan, progress, samples): Inputs<'_>,
+        window: Range<usize>,
+        state: *mut u8,
+    ) -> (Result<()>, Option<usize>) {
+        let fiber = cx.fiber();
+        fiber.with_activation(|root| {
+            let run = Run {
+                declared,
+                topology,
+                plan,
+                progress,
+                samples,
+                window,
+                cursor_stride: (progress.cursors.len() / plan.batches.len().max(1))
+                    .min(WIDEST_STRIDE),
+                state,
+                root,
+                alarm: Alarm::default(),
+                careful: Default::default(),
+                error: Mutex::new(None),
+                latch: Latch::new(fiber, plan.sinks + 1).into(),
+            };
+            let hides_work = plan.batches.len() < plan.order.len() && !topology.is_chain;
+            let start = || {
+                let mut visit = Visit::new(fiber);
+                plan.roots().iter().for_each(|&batch| run.make_ready(&mut visit, batch as usize));
+                run.stay(visit)
+            };
+            // SAFETY: a system makes one call at a time, and every job's panic is caught.
+            unsafe {
+                fiber.worker().pool().board.host(fiber, &run, samples.len(), hides_work, start)
+            };
+            let rescued_at = run.careful.rescued_at();
+            (run.error.into_inner().map_or(Ok(()), Err), rescued_at)
+        })
+    }
+
+    pub fn name_at(&self, position: usize) -> &JobName {
+        &self.declared.names[self.plan.order[position] as usize]
+    }
+
+    #[inline]
+    fn cursor(&self, batch: usize) -> &AtomicU64 {
+        &self.progress.cursors[batch * self.cursor_stride]
+    }
+
+    /// The position that `batch` has reached, if it has started. The jobs before it are done.
+    #[inline]
+    pub fn position(&self, batch: usize) -> Option<usize> {
+        let cursor = self.cursor(batch).load(Acquire);
+        cursor.checked_sub(self.progress.stamp).map(|position| position as usize)
+    }
+
+    /// Runs batches for as long as this worker has any.
+    fn stay(&self, mut visit: Visit<'_>) -> usize {
+        while let Some(batch) = visit.fiber.worker().next_ticket(visit.kept.take()) {
+            self.run_batch(&mut visit, batch);
+        }
+        visit.sinks
+    }
+
+    /// Runs `f` as a job of this frame that goes by the name `named`.
+    #[inline]
+    pub fn as_job<R>(&self, fiber: &Fiber, named: &dyn Named, f: impl FnOnce() -> R) -> R {
+        Activation::new(Context { named, ..self.root.context }, Some(self.root)).run(fiber, f)
+    }
+
+    fn run_batch(&self, visit: &mut Visit<'_>, batch: usize) {
+        let fiber = visit.fiber;
+        fiber.worker().seat().counts.jobs.bump();
+        let outcome = self.as_job(fiber, &BatchName(self, batch), || {
+            panic::catch_unwind(AssertUnwindSafe(|| self.follow_plan(Cx::of(fiber), batch)))
+        });
+        match outcome {
+            Ok(Ok(())) => self.release(visit, batch),
+            Ok(Err(stop)) => self.go_on_carefully(visit, batch, stop),
+            Err(payload) => {
+                let position = self.position(batch).expect("only a job can panic");
+                let failure = Some(Box::new(Error::from_panic(payload)));
+                self.go_on_carefully(visit, batch, Stop { position, failure });
+            }
+        }
+    }
+
+    fn follow_plan(&self, cx: &Cx, batch: usize) -> Result<(), Stop> {
+        let Range { start, end } = self.plan.batches[batch].positions();
+        let cursor = self.cursor(batch);
+        let observed = match cx.fiber().is_traced() || self.root.context.cancel.is_some() {
+            true => start..end,
+            false => self.window.start.clamp(start, end)..self.window.end.clamp(start, end),
+        };
+        if observed.is_empty() {
+            self.run_plainly(cx, cursor, start..end)?;
+        } else {
+            self.run_plainly(cx, cursor, start..observed.start)?;
+            for position in observed.clone() {
+                self.arrive_at(cursor, position)?;
+                // SAFETY: G1: this batch has been released, and the frame is not careful.
+                if let failure @ Some(_) = unsafe { self.run_observed(cx, position) } {
+                    return Err(Stop { position, failure });
+                }
+            }
+            self.run_plainly(cx, cursor, observed.end..end)?;
+        }
+        self.arrive_at(cursor, end)
+    }
+
+    /// Claims the job at `position`, and says that all before it are done (G2).
+    #[inline(always)]
+    fn arrive_at(&self, cursor: &AtomicU64, position: usize) -> Result<(), Stop> {
+        cursor.store(self.progress.stamp + position as u64, Release);
+        if self.alarm.is_raised() { Err(Stop { position, failure: None }) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn run_plainly(&self, cx: &Cx, cursor: &AtomicU64, span: Range<usize>) -> Result<(), Stop> {
+        let calls = &self.declared.closures.calls[..];
+        for (position, &job) in (span.start..).zip(&self.plan.order[span]) {
+            self.arrive_at(cursor, position)?;
+            // SAFETY: G1: this batch has been released, and the frame is not careful.
+            if let failure @ Some(_) = unsafe { calls[job as usize].run(cx, self.state) } {
+                return Err(Stop { position, failure });
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a job unless the frame is cancelled, timing and tracing it as required.
+    ///
+    /// # Safety
+    /// The job is the caller's to run, here and now (G1).
+    pub unsafe fn run_observed(&self, cx: &Cx, position: usize) -> Failure {
+        let (fiber, job) = (cx.fiber(), self.plan.order[position] as usize);
+        if fiber.is_cancelled() {
+            return Some(Box::new(Error::cancelled()));
+        }
+        let _zone = fiber.job_zone();
+        let (call, suspensions) = (self.declared.closures.calls[job], fiber.suspensions());
+        let start = self.window.contains(&position).then(Instant::now);
+        // SAFETY: the caller's promise.
+        let failure = unsafe { call.run(cx, self.state) };
+        if let Some(start) = start {
+            self.samples[job].record(start.elapsed(), fiber.suspensions() != suspensions);
+        }
+        failure
+    }
+
+    /// Keeps the first error, preferring a real failure to the cancellations that it may cause.
+    #[cold]
+    pub fn fail(&self, position: usize, error: Error) {
+        let is_cancellation = |error: &Error| error.kind() == ErrorKind::Cancelled;
+        let mut error = Some(error.in_job(Some(self.name_at(position).clone())));
+        let mut kept = self.error.lock();
+        if kept.is_none() {
+            self.root.note_failure();
+        }
+        if kept.as_ref().is_none_or(|k| is_cancellation(k) && !error.iter().any(is_cancellation)) {
+            std::mem::swap(&mut *kept, &mut error);
+        }
+        drop(kept);
+        crate::base::error::discard(error);
+    }
+
+    /// Tells the batches that wait for `batch` that it has ended.
+    pub fn release(&self, visit: &mut Visit<'_>, batch: usize) {
+        let after = self.plan.after.of(batch as u32);
+        visit.sinks += usize::from(after.is_empty());
+        for next in after.iter().map(|&next| next as usize) {
+            let (needs, arrived) = (self.plan.batches[next].needs, &self.progress.arrived[next]);
+            if needs > 1 {
+                if arrived.fetch_add(1, AcqRel) + 1 < needs {
+                    continue;
+                }
+                arrived.store(0, Relaxed);
+            }
+            self.make_ready(visit, next);
+        }
+    }
+
+    #[inline]
+    fn make_ready(&self, visit: &mut Visit<'_>, batch: usize) {
+        let (lane, worker) = (self.plan.batches[batch].lane, visit.fiber.worker());
+        if visit.kept.is_none() && usize::from(lane.worker) == worker.index() {
+            visit.kept = Some((lane, batch));
+        } else {
+            worker.post(lane, batch);
+        }
+    }
+}
+
+impl Client for Run<'_> {
+    fn latch(&self) -> &Latch {
+        &self.latch
+    }
+
+    fn serve(&self, fiber: &Fiber, batch: usize) -> usize {
+        let mut visit = Visit::new(fiber);
+        self.run_batch(&mut visit, batch);
+        self.stay(visit)
+    }
+
+    fn search(&self, worker: &Worker) -> Search {
+        self.find_hidden_job(worker)
+    }
+
+    fn rescue(&self, fiber: &Fiber, position: usize) -> usize {
+        let mut visit = Visit::new(fiber);
+        self.rescue_from(&mut visit, position);
+        self.stay(visit)
+    }
+}

@@ -1,0 +1,155 @@
+//! A graph's edges in both directions, and an order that respects them.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
+use std::fmt::Write;
+
+use super::hazards::Hazards;
+use super::shape::Shape;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::name::JobName;
+
+/// A longer cycle is printed only this far.
+const MOST_EDGES_SHOWN: usize = 100;
+
+/// Gives `values` a new length and one value throughout, reusing its memory.
+pub(super) fn refill<T: Clone>(values: &mut Vec<T>, len: usize, value: T) {
+    values.clear();
+    values.resize(len, value);
+}
+
+/// A list of numbers for each node, all in one allocation.
+#[derive(Default)]
+pub(super) struct Adjacency {
+    starts: Vec<u32>,
+    targets: Vec<u32>,
+}
+
+impl Adjacency {
+    #[inline]
+    pub fn of(&self, node: u32) -> &[u32] {
+        &self.targets[self.starts[node as usize] as usize..self.starts[node as usize + 1] as usize]
+    }
+
+    pub fn edge_count(&self) -> usize {
+        self.targets.len()
+    }
+
+    pub fn reserve(&mut self, nodes: usize, edges: usize) {
+        self.starts.clear();
+        self.targets.clear();
+        self.starts.reserve(nodes + 2);
+        self.targets.reserve(edges);
+    }
+
+    /// Each node's list keeps the order of `edges`.
+    pub fn rebuild(&mut self, nodes: usize, edges: impl Iterator<Item = [u32; 2]> + Clone) {
+        // Counted two places along and filled one along, each start ends up in its own place.
+        refill(&mut self.starts, nodes + 2, 0);
+        edges.clone().for_each(|[from, _]| self.starts[from as usize + 2] += 1);
+        let mut total = 0;
+        for start in &mut self.starts {
+            total += *start;
+            *start = total;
+        }
+        refill(&mut self.targets, total as usize, 0);
+        edges.for_each(|[from, to]| {
+            let next = &mut self.starts[from as usize + 1];
+            self.targets[*next as usize] = to;
+            *next += 1;
+        });
+    }
+}
+
+/// An edge that was declared twice is listed twice, in both directions.
+#[derive(Default)]
+pub(super) struct Topology {
+    pub before: Adjacency,
+    pub after: Adjacency,
+    /// As near to the order of declaration as the edges allow.
+    pub order: Vec<u32>,
+    /// Whether no two jobs could ever run side by side.
+    pub is_chain: bool,
+    hazards: Hazards,
+    implied: Vec<[u32; 2]>,
+    unmet: Vec<u32>,
+    ready: BinaryHeap<Reverse<u32>>,
+}
+
+impl Topology {
+    pub fn rebuild(&mut self, shape: &Shape, names: &[JobName]) -> Result<()> {
+        self.implied.clear();
+        self.hazards.for_each_implied_edge(shape, |before, after, _| {
+            if self.implied.last() != Some(&[before, after]) {
+                self.implied.push([before, after]);
+            }
+        });
+        let edges = shape.edges.iter().chain(&self.implied).copied();
+        self.after.rebuild(shape.len(), edges.clone());
+        self.before.rebuild(shape.len(), edges.map(|[before, after]| [after, before]));
+        self.order.clear();
+        if shape.edges.iter().all(|[before, after]| before < after) {
+            self.order.extend(0..shape.len() as u32);
+        } else {
+            self.sort(shape.len() as u32);
+        }
+        if self.order.len() < shape.len() {
+            return Err(self.explain_cycle(shape, names));
+        }
+        self.is_chain = self.order.windows(2).all(|two| self.before.of(two[1]).contains(&two[0]));
+        Ok(())
+    }
+
+    fn sort(&mut self, jobs: u32) {
+        self.unmet.clear();
+        self.unmet.extend((0..jobs).map(|job| self.before.of(job).len() as u32));
+        self.ready.extend((0..jobs).filter(|&job| self.unmet[job as usize] == 0).map(Reverse));
+        while let Some(Reverse(job)) = self.ready.pop() {
+            self.order.push(job);
+            for &next in self.after.of(job) {
+                self.unmet[next as usize] -= 1;
+                if self.unmet[next as usize] == 0 {
+                    self.ready.push(Reverse(next));
+                }
+            }
+        }
+    }
+
+    /// Each unsorted job waits for another, so walking backwards among them must come round.
+    fn find_cycle(&self) -> Vec<u32> {
+        let unsorted = |job: &u32| self.unmet[*job as usize] > 0;
+        let mut seen_at = vec![None; self.unmet.len()];
+        let mut path = Vec::new();
+        let mut next = (0..self.unmet.len() as u32).find(unsorted);
+        while let Some(job) = next {
+            if let Some(start) = seen_at[job as usize].replace(path.len()) {
+                path.drain(..start);
+                break;
+            }
+            path.push(job);
+            next = self.before.of(job).iter().copied().find(unsorted);
+        }
+        path[1..].reverse();
+        path
+    }
+
+    fn explain_cycle(&mut self, shape: &Shape, names: &[JobName]) -> Error {
+        let cycle = self.find_cycle();
+        let steps = (0..cycle.len().min(MOST_EDGES_SHOWN))
+            .map(|step| (cycle[step], cycle[(step + 1) % cycle.len()]));
+        let mut reasons: HashMap<_, _> = steps.clone().map(|step| (step, None)).collect();
+        self.hazards.for_each_edge(shape, |before, after, reason| {
+            reasons.entry((before, after)).and_modify(|known| *known = known.or(Some(reason)));
+        });
+        let mut text = format!("the graph has a cycle of {} job(s):", cycle.len());
+        for (before, after) in steps {
+            let reason = reasons[&(before, after)].expect("every edge has a reason");
+            let (before, after) = (&names[before as usize], &names[after as usize]);
+            let _ = write!(text, "\n  {before:?} -> {after:?}: {reason}");
+        }
+        if cycle.len() > MOST_EDGES_SHOWN {
+            let _ = write!(text, "\n  and {} more edges", cycle.len() - MOST_EDGES_SHOWN);
+        }
+        Error::new(ErrorKind::InvalidGraph, text)
+    }
+}

@@ -1,0 +1,148 @@
+//! Forking into two, with the second half kept on the stack.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, UnsafeCell};
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+
+use crate::context::Cx;
+use crate::worker::{Family, Fiber, Job};
+
+#[repr(C)]
+struct StackJob<F, R> {
+    job: UnsafeCell<Job>,
+    closure: UnsafeCell<ManuallyDrop<F>>,
+    result: UnsafeCell<Option<R>>,
+}
+
+impl<F: FnOnce(&Cx) -> R + Send, R: Send> StackJob<F, R> {
+    #[inline]
+    fn new(family: &Family, closure: F) -> Self {
+        Self {
+            job: UnsafeCell::new(Job::new(Self::run, family, None)),
+            closure: UnsafeCell::new(ManuallyDrop::new(closure)),
+            result: UnsafeCell::new(None),
+        }
+    }
+
+    #[inline]
+    fn as_job(&self) -> NonNull<Job> {
+        NonNull::from(self).cast()
+    }
+
+    /// # Safety
+    /// Once only, by whoever has taken the job from the queue or never put it there.
+    #[inline]
+    unsafe fn take_closure(&self) -> F {
+        // SAFETY: the caller's promise.
+        unsafe { ManuallyDrop::take(&mut *self.closure.get()) }
+    }
+
+    unsafe fn run(job: NonNull<Job>, fiber: &Fiber) {
+        // SAFETY: `job` came from `as_job`; its owner looks at it again only after joining (W3).
+        unsafe {
+            let this = job.cast::<Self>().as_ref();
+            this.result.get().write(Some(this.take_closure()(Cx::of(fiber))));
+        }
+    }
+}
+
+impl Cx {
+    /// Runs `a` and `b`, in parallel if a worker is free, and returns both results.
+    ///
+    /// Both always run to their end. If either panics, the panic goes on from here after that.
+    ///
+    /// ```
+    /// # use engine_jobs::{Cx, JobSystem};
+    /// fn sum(cx: &Cx, values: &[u64]) -> u64 {
+    ///     if values.len() <= 1024 {
+    ///         return values.iter().sum();
+    ///     }
+    ///     let (left, right) = values.split_at(values.len() / 2);
+    ///     let (left, right) = cx.join(|cx| sum(cx, left), |cx| sum(cx, right));
+    ///     left + right
+    /// }
+    ///
+    /// assert_eq!(JobSystem::new()?.enter(|cx| sum(cx, &vec![2; 10_000]))?, 20_000);
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    #[inline]
+    pub fn join<A: Send, B: Send>(
+        &self,
+        a: impl FnOnce(&Cx) -> A + Send,
+        b: impl FnOnce(&Cx) -> B + Send,
+    ) -> (A, B) {
+        self.fork(true, a, b)
+    }
+
+    /// `join`; unless `worth_stealing`, `b` moves to another worker only if `a` takes long.
+    #[inline]
+    pub(super) fn fork<A: Send, B: Send>(
+        &self,
+        worth_stealing: bool,
+        a: impl FnOnce(&Cx) -> A + Send,
+        b: impl FnOnce(&Cx) -> B + Send,
+    ) -> (A, B) {
+        let (fiber, worker) = (self.fiber(), self.fiber().worker());
+        if !fiber.can_nest() {
+            return self.fork_on_other_stacks(a, b);
+        }
+        let family = Family::new(fiber);
+        let second = StackJob::new(&family, b);
+        // SAFETY: W3: `catch` stops any unwinding, and the job is then taken back or joined.
+        unsafe {
+            match worth_stealing {
+                true => worker.push(second.as_job()),
+                false => worker.push_quietly(second.as_job()),
+            }
+        }
+        match family.catch(|| a(self)) {
+            Some(a) if worker.take_back(second.as_job()) => {
+                // SAFETY: we took it back.
+                (a, unsafe { second.take_closure() }(self))
+            }
+            a => {
+                join_one(&family, fiber);
+                a.zip(second.result.into_inner()).expect("`join` passes on any panic")
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fork_on_other_stacks<A: Send, B: Send>(
+        &self,
+        a: impl FnOnce(&Cx) -> A + Send,
+        b: impl FnOnce(&Cx) -> B + Send,
+    ) -> (A, B) {
+        let (mut left, mut right) = (None, None);
+        self.scope(|s| {
+            s.spawn(|cx| right = Some(b(cx)));
+            s.spawn(|cx| left = Some(a(cx)));
+        });
+        left.zip(right).expect("a scope passes on any panic")
+    }
+
+    /// Runs `body`. If the job suspends in it, `rest` becomes a job of its own, and the flag that
+    /// `body` is given tells it to leave the rest to that.
+    #[inline(always)]
+    pub(super) fn with_rest_if_suspended(
+        &self,
+        body: impl FnOnce(&Cell<bool>),
+        rest: impl FnOnce(&Cx) + Send + Copy,
+    ) {
+        let family = Family::new(self.fiber());
+        let rest = StackJob::new(&family, rest);
+        let body = |released: &Cell<bool>| _ = family.catch(|| body(released));
+        // SAFETY: W3: `catch` stops any unwinding, and the job is joined if it was queued.
+        match unsafe { self.fiber().hold(rest.as_job(), body) } {
+            true => join_one(&family, self.fiber()),
+            false => family.join(self.fiber(), 0, None),
+        }
+    }
+}
+
+#[inline(never)]
+fn join_one(family: &Family, fiber: &Fiber) {
+    family.join(fiber, 1, None);
+}

@@ -1,0 +1,14 @@
+//! What a running job can do: fork, join, loop and cancel.
+
+mod grain;
+mod group;
+mod join;
+mod loops;
+mod scope;
+mod task;
+mod token;
+
+pub use group::Group;
+pub use scope::Scope;
+pub use task::Task;
+pub use token::CancelToken;

@@ -1,0 +1,211 @@
+//! Spawning any number of children that borrow from their parent.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::panic::Location;
+use std::ptr::{self, NonNull};
+
+use super::task::{Task, TaskList};
+use crate::base::error::Result;
+use crate::context::Cx;
+use crate::sync::FiberCounter;
+use crate::worker::{Awaited, Family, Fiber, Job, Latch};
+
+/// Spawns children that may borrow anything that outlives the call to [`Cx::scope`].
+pub struct Scope<'scope, 'env: 'scope> {
+    pub(super) spawner: Spawner<'scope>,
+    tasks: TaskList,
+    env: PhantomData<&'env mut &'env ()>,
+}
+
+/// The part of a scope that a group shares.
+pub(super) struct Spawner<'scope> {
+    fiber: &'scope Fiber,
+    family: Family,
+    children: Cell<usize>,
+    scope: PhantomData<&'scope mut &'scope ()>,
+}
+
+#[repr(C)]
+struct SlotJob<F> {
+    job: Job,
+    closure: F,
+}
+
+/// A job with no slot to go in, which stays on its spawner's stack until it starts.
+#[repr(C)]
+struct HandedJob<F> {
+    job: Job,
+    closure: ManuallyDrop<F>,
+    started: Latch,
+}
+
+unsafe fn run_from_slot<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) {
+    let (slot, worker) = (job.cast::<SlotJob<F>>(), fiber.worker());
+    // SAFETY: `try_queue` filled the slot, and a job runs once.
+    let closure = unsafe {
+        let closure = ptr::read(&raw const (*slot.as_ptr()).closure);
+        worker.slots.give(&worker.pool().slots, slot);
+        closure
+    };
+    closure(Cx::of(fiber));
+}
+
+unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) {
+    let handed = job.cast::<HandedJob<F>>().as_ptr();
+    // SAFETY: `hand_over` keeps it in place until the latch is paid, and a job runs once.
+    let closure = unsafe {
+        let closure = ManuallyDrop::take(&mut (*handed).closure);
+        Latch::count_down(&raw const (*handed).started, 1);
+        closure
+    };
+    closure(Cx::of(fiber));
+}
+
+impl<'scope> Spawner<'scope> {
+    #[inline]
+    fn new_job(&self, run: unsafe fn(NonNull<Job>, &Fiber), counter: Option<&FiberCounter>) -> Job {
+        counter.inspect(|counter| counter.add(1));
+        self.children.set(self.children.get() + 1);
+        Job::new(run, &self.family, counter.map(FiberCounter::queue))
+    }
+
+    #[inline]
+    fn try_queue<F>(&self, counter: Option<&'scope FiberCounter>, closure: F) -> Result<(), F>
+    where
+        F: FnOnce(&Cx) + Send + 'scope,
+    {
+        let worker = self.fiber.worker();
+        let Some(slot) = worker.slots.take::<SlotJob<F>>(&worker.pool().slots) else {
+            return Err(closure);
+        };
+        // SAFETY: the slot is ours, the closure is `Send`, and `Cx::scope` joins it (W3).
+        unsafe {
+            slot.write(SlotJob { job: self.new_job(run_from_slot::<F>, counter), closure });
+            worker.push(slot.cast());
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn spawn<F>(&self, counter: Option<&'scope FiberCounter>, closure: F)
+    where
+        F: FnOnce(&Cx) + Send + 'scope,
+    {
+        if let Err(closure) = self.try_queue(counter, closure) {
+            self.hand_over(counter, closure);
+        }
+    }
+
+    /// Running the child right here instead could deadlock: it may wait for what its parent does
+    /// next (W7).
+    #[cold]
+    #[inline(never)]
+    fn hand_over<F>(&self, counter: Option<&'scope FiberCounter>, closure: F)
+    where
+        F: FnOnce(&Cx) + Send + 'scope,
+    {
+        if std::thread::panicking() {
+            // No switching now (W5), and for the same reason the child cannot wait either.
+            self.family.catch(|| closure(Cx::of(self.fiber)));
+            return;
+        }
+        let mut handed = HandedJob {
+            job: self.new_job(run_handed::<F>, counter),
+            closure: ManuallyDrop::new(closure),
+            started: Latch::new(self.fiber, 0),
+        };
+        let handed = NonNull::from(&mut handed);
+        let room = Awaited::Other("room to spawn (see `max_jobs`)");
+        // SAFETY: as in `try_queue`; the job stays in this frame until it has started.
+        unsafe {
+            self.fiber.worker().push(handed.cast());
+            (*handed.as_ptr()).started.wait(self.fiber, 1, room, None);
+        }
+    }
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Queues `job`. If job storage is at its limit, this job waits until the child has started.
+    #[inline]
+    pub fn spawn(&self, job: impl FnOnce(&Cx) + Send + 'scope) {
+        self.spawner.spawn(None, job);
+    }
+
+    /// As [`Self::spawn`], and `counter` is one higher until the child has ended.
+    #[inline]
+    pub fn spawn_counted(
+        &self,
+        counter: &'scope FiberCounter,
+        job: impl FnOnce(&Cx) + Send + 'scope,
+    ) {
+        self.spawner.spawn(Some(counter), job);
+    }
+
+    /// As [`Self::spawn`], but hands `job` back if job storage is at its limit.
+    #[inline]
+    pub fn try_spawn<F: FnOnce(&Cx) + Send + 'scope>(&self, job: F) -> Result<(), F> {
+        self.spawner.try_queue(None, job)
+    }
+
+    /// Spawns a child whose result can be waited for. Fails, without running it, if job storage has
+    /// no room for the result.
+    ///
+    /// ```
+    /// # use engine_jobs::JobSystem;
+    /// let length = JobSystem::new()?.enter(|cx| {
+    ///     cx.scope(|s| {
+    ///         let path = s.spawn_task(|_| vec![(0, 0), (0, 1)])?;
+    ///         path.join().map(|path| path.len())
+    ///     })
+    /// })??;
+    /// assert_eq!(length, 2);
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    pub fn spawn_task<T: Send + 'scope>(
+        &'scope self,
+        job: impl FnOnce(&Cx) -> T + Send + 'scope,
+    ) -> Result<Task<'scope, T>> {
+        // SAFETY: the list is dropped with the scope, after its children have ended.
+        let (task, done, result) = unsafe { self.tasks.add(self.spawner.fiber)? };
+        self.spawn_counted(done, move |cx| result.put(job(cx)));
+        Ok(task)
+    }
+}
+
+impl Cx {
+    /// Calls `body` with a [`Scope`], and returns its value once all its children have ended.
+    ///
+    /// Children always run, even in a cancelled job. The first panic, of a child or of `body`,
+    /// goes on from here after the others have ended.
+    ///
+    /// ```
+    /// # use engine_jobs::JobSystem;
+    /// let (mut left, mut right) = (0, 0);
+    /// JobSystem::new()?.enter(|cx| {
+    ///     cx.scope(|s| {
+    ///         s.spawn(|_| left = 1);
+    ///         s.spawn(|_| right = 2);
+    ///     });
+    /// })?;
+    /// assert_eq!(left + right, 3);
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    #[inline]
+    #[track_caller]
+    pub fn scope<'env, R>(
+        &self,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
+    ) -> R {
+        let fiber = self.fiber();
+        let (family, children) = (Family::new(fiber), Cell::new(0));
+        let spawner = Spawner { fiber, family, children, scope: PhantomData };
+        let scope = Scope { spawner, tasks: TaskList::default(), env: PhantomData };
+        let Spawner { family, children, .. } = &scope.spawner;
+        let result = family.catch(|| body(&scope));
+        family.join(fiber, children.get(), Some(Location::caller()));
+        result.expect("`join` passes on any panic")
+    }
+}

@@ -1,0 +1,123 @@
+//! A child's result, kept in job storage until it is asked for.
+#![allow(unsafe_code)]
+
+use std::cell::{RefCell, UnsafeCell};
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+
+use crate::base::error::{Error, ErrorKind, Result, discard};
+use crate::base::list::{Linked, Links, List};
+use crate::context::Cx;
+use crate::sync::FiberCounter;
+use crate::worker::Fiber;
+
+#[repr(C)]
+struct Header {
+    links: Links,
+    fiber: *const Fiber,
+    discard: unsafe fn(NonNull<Header>),
+}
+
+// SAFETY: `repr(C)`, with the links first.
+unsafe impl Linked for Header {}
+
+#[repr(C)]
+struct Record<T> {
+    header: Header,
+    done: FiberCounter,
+    result: UnsafeCell<Option<T>>,
+}
+
+impl<T> Record<T> {
+    /// # Safety
+    /// The child has ended, the record is in no list, and this is its scope's fiber.
+    unsafe fn free(header: NonNull<Header>) -> Option<T> {
+        let record = header.cast::<Self>();
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Record { header, result, .. } = record.read();
+            let worker = (*header.fiber).worker();
+            worker.slots.give(&worker.pool().slots, record);
+            result.into_inner()
+        }
+    }
+}
+
+/// A scope's results that nobody has taken yet. It owns them, so a `Task` may be forgotten.
+#[derive(Default)]
+pub(super) struct TaskList(RefCell<List<Header>>);
+
+/// Where the child leaves its result.
+pub(super) struct Outbox<T>(*mut Option<T>);
+
+// SAFETY: only the child uses it, and its parent looks after the child has ended.
+unsafe impl<T: Send> Send for Outbox<T> {}
+
+impl<T> Outbox<T> {
+    pub fn put(self, result: T) {
+        // SAFETY: the record is freed only after the child has ended.
+        unsafe { self.0.write(Some(result)) };
+    }
+}
+
+impl TaskList {
+    /// # Safety
+    /// The caller spawns one child, counted on the counter, that owns the outbox and ends before
+    /// this list is dropped.
+    pub unsafe fn add<'scope, T: 'scope>(
+        &'scope self,
+        fiber: &'scope Fiber,
+    ) -> Result<(Task<'scope, T>, &'scope FiberCounter, Outbox<T>)> {
+        let (worker, pool) = (fiber.worker(), fiber.worker().pool());
+        let record = worker.slots.take::<Record<T>>(&pool.slots).ok_or_else(|| {
+            let limit = pool.limits.max_jobs;
+            let text = format!("has no room for a task's result; `max_jobs` is {limit}");
+            fiber.blame(Error::new(ErrorKind::OverBudget, text))
+        })?;
+        // SAFETY: `Drop` calls it on the terms of `free`.
+        let discard = |header| discard(unsafe { Record::<T>::free(header) });
+        let header = Header { links: Links::default(), fiber, discard };
+        // SAFETY: the slot is ours, and stays in place until it is freed.
+        unsafe {
+            record.write(Record { header, done: FiberCounter::new(), result: None.into() });
+            self.0.borrow_mut().push_back(record.cast());
+            let task = Task { record, list: self, cx: Cx::of(fiber), result: PhantomData };
+            Ok((task, &record.as_ref().done, Outbox(record.as_ref().result.get())))
+        }
+    }
+}
+
+impl Drop for TaskList {
+    #[inline]
+    fn drop(&mut self) {
+        while let Some(header) = self.0.get_mut().pop_front() {
+            // SAFETY: the promise made to `add`.
+            unsafe { (header.as_ref().discard)(header) };
+        }
+    }
+}
+
+/// A child with a result, from [`Scope::spawn_task`](crate::Scope::spawn_task). If it is not
+/// joined, the child still runs, and its result is dropped when the scope ends.
+pub struct Task<'scope, T> {
+    record: NonNull<Record<T>>,
+    list: &'scope TaskList,
+    cx: &'scope Cx,
+    result: PhantomData<*mut T>,
+}
+
+impl<T> Task<'_, T> {
+    /// Waits for the child and returns its result. Fails if this job is cancelled or the child
+    /// panicked; the panic itself goes on when the scope ends.
+    #[track_caller]
+    pub fn join(self) -> Result<T> {
+        // SAFETY: the record is in the list until it is taken out here, after the child's end.
+        let result = unsafe {
+            self.record.as_ref().done.wait(self.cx)?;
+            self.list.0.borrow_mut().remove(self.record.cast());
+            Record::free(self.record.cast())
+        };
+        let panicked = || Error::new(ErrorKind::Panicked, "joined a task that panicked");
+        result.ok_or_else(|| self.cx.fiber().blame(panicked()))
+    }
+}

@@ -1,0 +1,80 @@
+//! Who waits: a job, which suspends, or a plain thread, which blocks.
+
+use std::panic::Location;
+use std::time::{Duration, Instant};
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::context::Cx;
+use crate::worker::{Awaited, Rule, WaitQueue};
+
+/// The first argument of every wait: a job's [`Cx`], or [`ThisThread`] outside jobs.
+pub trait Waiter: sealed::Sealed {}
+
+mod sealed {
+    pub trait Sealed {
+        fn job(&self) -> Option<&super::Cx>;
+    }
+}
+
+/// Stands in for a [`Cx`] on the game thread between frames, or on any other thread. The wait
+/// then blocks the thread, so do not use it inside a job.
+///
+/// ```
+/// # use engine_jobs::{FiberEvent, ThisThread};
+/// let loaded = FiberEvent::new();
+/// std::thread::scope(|s| {
+///     s.spawn(|| loaded.set());
+///     loaded.wait(&ThisThread)
+/// })?;
+/// # Ok::<(), engine_jobs::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct ThisThread;
+
+impl Waiter for Cx {}
+impl Waiter for ThisThread {}
+impl<W: Waiter> Waiter for &W {}
+
+impl sealed::Sealed for Cx {
+    #[inline]
+    fn job(&self) -> Option<&Cx> {
+        Some(self)
+    }
+}
+
+impl sealed::Sealed for ThisThread {
+    fn job(&self) -> Option<&Cx> {
+        None
+    }
+}
+
+impl<W: Waiter> sealed::Sealed for &W {
+    #[inline]
+    fn job(&self) -> Option<&Cx> {
+        W::job(self)
+    }
+}
+
+pub(super) fn blame(job: Option<&Cx>, error: Error) -> Error {
+    match job {
+        Some(cx) => cx.fiber().blame(error),
+        None => error,
+    }
+}
+
+#[inline]
+#[track_caller]
+pub(super) fn wait(
+    job: Option<&Cx>,
+    queue: &WaitQueue,
+    rule: Rule,
+    awaited: Awaited,
+    timeout: Option<Duration>,
+) -> Result<()> {
+    let until = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let passed = match job {
+        Some(cx) => cx.fiber().wait_on(queue, rule, awaited, until, Location::caller())?,
+        None => queue.block_thread(rule, until),
+    };
+    if passed { Ok(()) } else { Err(blame(job, Error::new(ErrorKind::TimedOut, "timed out"))) }
+}

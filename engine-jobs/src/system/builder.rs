@@ -1,0 +1,178 @@
+//! Settings, and the checks on them.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use super::report::Report;
+use super::threads::{SpawnHook, ThreadSpec};
+use super::watchdog::StallHook;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::stack::HostMemory;
+use crate::worker::Limits;
+
+/// A panic that prints a backtrace needs half of this.
+const SMALLEST_STACK: usize = 64 << 10;
+const LARGEST_STACK: usize = 1 << 30;
+
+/// Settings for a [`JobSystem`](crate::JobSystem). The defaults suit most games.
+///
+/// ```
+/// # use engine_jobs::JobSystem;
+/// // Reserve everything now; from here on, nothing is allocated or mapped for jobs.
+/// let jobs = JobSystem::builder().workers(2).max_fibers(160).max_jobs(1024).fixed_budget().build()?;
+/// # Ok::<(), engine_jobs::Error>(())
+/// ```
+#[must_use]
+pub struct Builder {
+    workers: Option<usize>,
+    max_fibers: Option<usize>,
+    max_large_stacks: Option<usize>,
+    max_jobs: Option<usize>,
+    stack_size: usize,
+    large_stack_size: usize,
+    fixed: bool,
+    pub(super) pin: bool,
+    pub(super) stack_memory: Option<HostMemory>,
+    pub(super) spawn: SpawnHook,
+    pub(super) stall_after: Duration,
+    pub(super) on_stall: StallHook,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            workers: None,
+            max_fibers: None,
+            max_large_stacks: None,
+            max_jobs: None,
+            stack_size: 256 << 10,
+            large_stack_size: 8 << 20,
+            fixed: false,
+            pin: true,
+            stack_memory: None,
+            spawn: None,
+            stall_after: Duration::from_secs(2),
+            on_stall: Arc::new(|report| eprintln!("engine-jobs: stalled.\n{report}")),
+        }
+    }
+}
+
+impl Builder {
+    /// How many threads run jobs, the calling thread included. Default: one for each core that
+    /// the process may use.
+    pub fn workers(self, count: usize) -> Self {
+        Self { workers: Some(count), ..self }
+    }
+
+    /// Whether spawned workers are pinned to cores. Default: true. The calling thread never is.
+    pub fn pin(self, pin: bool) -> Self {
+        Self { pin, ..self }
+    }
+
+    /// How many jobs can be suspended at once. Past that, new jobs wait their turn; if nothing can
+    /// move for a second, waits fail with an error that names this setting.
+    /// Default: 131,072, or 256 with a fixed budget.
+    pub fn max_fibers(self, count: usize) -> Self {
+        Self { max_fibers: Some(count), ..self }
+    }
+
+    /// The stack that each job can count on, in bytes. Default: 256 KiB; at least 64 KiB.
+    pub fn stack_size(self, bytes: usize) -> Self {
+        Self { stack_size: bytes, ..self }
+    }
+
+    /// The stack of main-thread jobs, of `enter`, and of jobs that ask for a large one, in bytes.
+    /// Default: 8 MiB. It is never less than `stack_size`.
+    pub fn large_stack_size(self, bytes: usize) -> Self {
+        Self { large_stack_size: bytes, ..self }
+    }
+
+    /// How many jobs can be on large stacks at once. Default: 16,384, or 4 with a fixed budget.
+    pub fn max_large_stacks(self, count: usize) -> Self {
+        Self { max_large_stacks: Some(count), ..self }
+    }
+
+    /// How many slots there are for spawned jobs that have not started. A closure of up to 88 bytes
+    /// takes one, a larger one 2, 4, 8 or more. Default: 8,388,608 (1 GiB), or 4,096 with a fixed
+    /// budget.
+    pub fn max_jobs(self, slots: usize) -> Self {
+        Self { max_jobs: Some(slots), ..self }
+    }
+
+    /// Reserves every pool up to its limit in `build`, rather than growing it as needed.
+    /// [`Stats`](crate::Stats) from a play session tell you what limits to choose.
+    pub fn fixed_budget(self) -> Self {
+        Self { fixed: true, ..self }
+    }
+
+    /// Cuts the ordinary stacks from `memory` rather than mapping them (Unix only). Each takes
+    /// `stack_size`, plus a quarter of that or 32 KiB if more, plus 20 KiB. Guard pages are put
+    /// into the memory, so it is not given back.
+    pub fn stack_memory(self, memory: &'static mut [MaybeUninit<u8>]) -> Self {
+        Self { stack_memory: Some(memory), ..self }
+    }
+
+    /// Has the host start the system's threads: `spawn` must see to it that [`ThreadSpec::run`]
+    /// is called on another thread. Threads of the host's are not pinned.
+    ///
+    /// ```
+    /// # use engine_jobs::JobSystem;
+    /// let jobs = JobSystem::builder()
+    ///     .spawn_with(|spec| {
+    ///         std::thread::Builder::new().name(spec.name().into()).spawn(|| spec.run()).map(drop)
+    ///     })
+    ///     .build()?;
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    pub fn spawn_with(
+        self,
+        spawn: impl Fn(ThreadSpec) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { spawn: Some(Box::new(spawn)), pin: false, ..self }
+    }
+
+    /// How long a job must be stuck before it is reported. Default: 2 s.
+    pub fn stall_after(self, duration: Duration) -> Self {
+        Self { stall_after: duration, ..self }
+    }
+
+    /// Where stall reports go, instead of to standard error. It is called on the watchdog's thread.
+    pub fn on_stall(self, hook: impl Fn(&Report) + Send + Sync + 'static) -> Self {
+        Self { on_stall: Arc::new(hook), ..self }
+    }
+
+    pub(super) fn limits(&self) -> Result<Limits> {
+        let check = |setting: &str, value: usize, least: usize, most: usize| {
+            let text = || format!("`{setting}` is {value}, but must be from {least} to {most}");
+            let fits = (least..=most).contains(&value);
+            fits.then_some(value).ok_or_else(|| Error::new(ErrorKind::InvalidSetting, text()))
+        };
+        let pool = |setting, value: Option<usize>, fixed, growing, most| {
+            check(setting, value.unwrap_or(if self.fixed { fixed } else { growing }), 1, most)
+        };
+        let stack = |setting, bytes| check(setting, bytes, SMALLEST_STACK, LARGEST_STACK);
+        if self.stall_after < Duration::from_millis(10) {
+            let text = format!("`stall_after` is {:?}, but must be 10ms or more", self.stall_after);
+            return Err(Error::new(ErrorKind::InvalidSetting, text));
+        }
+        Ok(Limits {
+            workers: check("workers", self.workers.unwrap_or_else(cores), 1, 1024)?,
+            max_fibers: pool("max_fibers", self.max_fibers, 256, 1 << 17, 1 << 24)?,
+            max_large_stacks: pool("max_large_stacks", self.max_large_stacks, 4, 1 << 14, 1 << 20)?,
+            max_jobs: pool("max_jobs", self.max_jobs, 4096, 1 << 23, 1 << 30)?,
+            stack_size: stack("stack_size", self.stack_size)?,
+            large_stack_size: stack("large_stack_size", self.large_stack_size)?
+                .max(self.stack_size),
+            fixed: self.fixed,
+        })
+    }
+}
+
+/// Within the affinity mask and the CPU quota.
+pub(super) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}

@@ -1,0 +1,16 @@
+//! The job system as a game sees it: building it, running frames, and asking what went wrong.
+
+mod builder;
+mod deadlock;
+mod job_system;
+mod placement;
+mod report;
+mod stats;
+mod threads;
+mod watchdog;
+
+pub use builder::Builder;
+pub use job_system::{Cancellable, Handle, JobSystem};
+pub use report::{JobState, Report};
+pub use stats::Stats;
+pub use threads::ThreadSpec;

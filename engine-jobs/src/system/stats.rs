@@ -1,0 +1,42 @@
+//! Counts and high-water marks.
+
+use crate::worker::{Counts, Pool};
+
+/// What a system has done and needed since it was built.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The most ordinary stacks in use at once. That many is enough for `max_fibers`.
+    pub peak_fibers: usize,
+    /// The most large stacks in use at once; compare `max_large_stacks`.
+    pub peak_large_stacks: usize,
+    /// The most slots of job storage in use at once; compare `max_jobs`.
+    pub peak_jobs: usize,
+    /// The deepest that an ordinary stack has been, in bytes rounded up to pages; compare
+    /// `stack_size`. It is `None` where the operating system cannot tell.
+    pub peak_stack_bytes: Option<usize>,
+    /// The same for large stacks.
+    pub peak_large_stack_bytes: Option<usize>,
+    /// How often a suspended fiber was resumed.
+    pub switches: u64,
+    /// How often a worker took work from another.
+    pub steals: u64,
+    /// How often a worker went to sleep.
+    pub sleeps: u64,
+}
+
+impl Stats {
+    pub(super) fn of(pool: &Pool) -> Self {
+        let sum = |count: fn(&Counts) -> u64| pool.seats.iter().map(|s| count(&s.counts)).sum();
+        Self {
+            peak_fibers: pool.stacks.peak_out(),
+            peak_large_stacks: pool.large_stacks.peak_out(),
+            peak_jobs: pool.slots.peak(),
+            peak_stack_bytes: pool.stacks.peak_depth(),
+            peak_large_stack_bytes: pool.large_stacks.peak_depth(),
+            switches: sum(|counts| counts.switches.get()),
+            steals: sum(|counts| counts.steals.get()),
+            sleeps: sum(|counts| counts.sleeps.get()),
+        }
+    }
+}

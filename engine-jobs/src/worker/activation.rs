@@ -1,0 +1,139 @@
+//! What a fiber knows about the job that it is running.
+
+use std::any::Any;
+use std::ptr;
+
+use super::cancel::Cancel;
+use super::fiber::Fiber;
+use super::job::Family;
+use super::wait_queue::WaitQueue;
+use crate::base::atomic::{AtomicU32, Relaxed};
+use crate::base::error::Error;
+use crate::base::name::JobName;
+use crate::base::trace::{Event, Track, Zone};
+
+/// A batch works out which job it is on only when asked.
+pub(crate) trait Named: Sync {
+    fn name(&self) -> JobName;
+}
+
+impl Named for JobName {
+    fn name(&self) -> JobName {
+        self.clone()
+    }
+}
+
+/// One link in a chain of job-local values.
+pub(crate) struct Local<'a> {
+    pub value: &'a (dyn Any + Sync),
+    pub outer: Option<&'a Local<'a>>,
+}
+
+/// What a job's children inherit.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub named: &'a dyn Named,
+    pub cancel: Option<&'a Cancel<'a>>,
+    pub locals: Option<&'a Local<'a>>,
+}
+
+/// One job, or one stretch of a job with a context of its own, on a fiber's stack.
+pub(crate) struct Activation<'a> {
+    pub context: Context<'a>,
+    /// The activation that waits for this one, on whichever fiber.
+    pub(super) parent: Option<&'a Activation<'a>>,
+    /// The family and counter that cannot finish before this does; null if none.
+    pub(super) family: *const Family,
+    pub(super) counter: *const WaitQueue,
+    /// The next one down on the same fiber.
+    pub(super) below: *const Activation<'static>,
+    /// Failures under this activation that it has yet to report.
+    failures: AtomicU32,
+}
+
+// SAFETY: the raw pointers never change, and other threads follow them only under W4.
+unsafe impl Sync for Activation<'_> {}
+
+impl<'a> Activation<'a> {
+    #[inline]
+    pub fn new(context: Context<'a>, parent: Option<&'a Activation<'a>>) -> Self {
+        let (family, counter, below) = (ptr::null(), ptr::null(), ptr::null());
+        Self { context, parent, family, counter, below, failures: AtomicU32::new(0) }
+    }
+
+    /// From now on, waits under this activation may be for signals that will never come.
+    pub fn note_failure(&self) {
+        self.failures.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn forget_failure(&self) {
+        self.failures.fetch_sub(1, Relaxed);
+    }
+
+    pub(super) fn is_under_failure(&self) -> bool {
+        std::iter::successors(Some(self), |activation| activation.parent)
+            .any(|activation| activation.failures.load(Relaxed) > 0)
+    }
+
+    /// Runs `f` as this activation.
+    #[inline]
+    pub fn run<R>(mut self, fiber: &Fiber, f: impl FnOnce() -> R) -> R {
+        struct Leave<'a>(&'a Fiber, *const Activation<'static>);
+        impl Drop for Leave<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                let Self(fiber, below) = *self;
+                fiber.worker().with_roster(|_| fiber.top.set(below));
+                if below.is_null()
+                    && let Some(track) = fiber.track.take()
+                {
+                    track.leave();
+                    track.give_back(fiber.worker().index());
+                }
+            }
+        }
+
+        self.below = fiber.top.get();
+        if self.below.is_null() {
+            fiber.track.set(Track::take(fiber.worker().index()).inspect(|track| track.enter()));
+        }
+        fiber.worker().with_roster(|_| fiber.top.set((&raw const self).cast()));
+        let _leave = Leave(fiber, self.below);
+        f()
+    }
+}
+
+impl Fiber {
+    /// Lends out the innermost activation. Only code that runs as a job may call this.
+    #[inline]
+    pub fn with_activation<R>(&self, f: impl for<'a> FnOnce(&'a Activation<'a>) -> R) -> R {
+        // SAFETY: W3: it is further down this stack, so it outlives this call.
+        f(unsafe { self.top.get().as_ref() }.expect("a job is running"))
+    }
+
+    /// Adds the running job's name to `error`.
+    #[cold]
+    pub fn blame(&self, error: Error) -> Error {
+        error.in_job(Some(self.with_activation(|top| top.context.named.name())))
+    }
+
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.with_activation(|top| top.context.cancel.is_some_and(Cancel::is_cancelled))
+    }
+
+    #[inline]
+    pub fn is_traced(&self) -> bool {
+        self.track.get().is_some()
+    }
+
+    /// A profiler zone under the running job's name, if a profiler is attached.
+    #[inline]
+    pub fn job_zone(&self) -> Option<Zone> {
+        self.is_traced().then(|| {
+            let zone = Zone::open(Event::Job);
+            zone.rename(&self.with_activation(|top| top.context.named.name()));
+            zone
+        })
+    }
+}

@@ -1,0 +1,241 @@
+//! Numbered pieces of planned work, each posted to the worker that should run it.
+//!
+//! A lower ticket is more urgent. What a ticket means is the business of the board's client.
+
+use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+use super::drive::Worker;
+use super::fiber::Fiber;
+use super::latch::Latch;
+use crate::base::atomic::{
+    Acquire, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Relaxed, Release,
+};
+use crate::base::ticket_set::TicketSet;
+
+/// Level `n` holds `SMALLEST << 2 * n` tickets.
+const SMALLEST: usize = 256;
+const LEVELS: usize = 13;
+
+/// Where a ticket is posted: a worker, and whether others may take it from there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Lane {
+    pub worker: u16,
+    pub tied: bool,
+}
+
+/// What a look for a client's hidden work found.
+pub(crate) enum Search {
+    Nothing,
+    /// Work for the searcher, starting at this place.
+    Found(usize),
+    /// Work that only this other worker may do.
+    TiedTo(usize),
+}
+
+pub(crate) trait Client: Sync {
+    /// Stays above zero for as long as any ticket is posted or yet to be posted.
+    fn latch(&self) -> &Latch;
+    /// Runs `ticket`, and maybe more. Returns how far to count the latch down.
+    fn serve(&self, fiber: &Fiber, ticket: usize) -> usize;
+    /// Looks for work that is ready although no ticket shows it.
+    fn search(&self, worker: &Worker) -> Search;
+    /// Runs such work. Returns how far to count the latch down.
+    fn rescue(&self, fiber: &Fiber, place: usize) -> usize;
+}
+
+type ClientRef = &'static dyn Client;
+
+/// A count on the client's latch, which keeps the client alive (W6).
+pub(super) struct Hold(NonNull<dyn Client>);
+
+impl Hold {
+    pub fn client(&self) -> &dyn Client {
+        // SAFETY: W6.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub fn release(self, more: usize) {
+        let latch = ptr::from_ref(self.client().latch());
+        // SAFETY: W6; the client is not touched again.
+        unsafe { Latch::count_down(latch, 1 + more) };
+    }
+}
+
+struct Desk {
+    tied: TicketSet,
+    shared: TicketSet,
+}
+
+#[derive(Default)]
+struct Tenancy {
+    client: AtomicPtr<ClientRef>,
+    /// Held to reach the client without a ticket, and to remove it.
+    lock: Mutex<()>,
+    /// A number unique to the client if it may hide work, and zero otherwise.
+    hiding: AtomicU64,
+    serial: AtomicU64,
+}
+
+pub(crate) struct Board {
+    workers: usize,
+    /// A level is never freed or resized, so workers can poll without a lock.
+    levels: [OnceLock<Box<[Desk]>>; LEVELS],
+    level: AtomicUsize,
+    /// Set by a client that wants idle workers to search at once.
+    urgent: AtomicBool,
+    tenancy: CachePadded<Tenancy>,
+}
+
+impl Board {
+    pub(super) fn new(workers: usize) -> Self {
+        let (levels, level, urgent, tenancy) = Default::default();
+        let board = Self { workers, levels, level, urgent, tenancy };
+        board.make_room(0);
+        board
+    }
+
+    fn make_room(&self, tickets: usize) {
+        let level = tickets.div_ceil(SMALLEST).next_power_of_two().ilog2().div_ceil(2) as usize;
+        let set = || TicketSet::new(SMALLEST << (2 * level));
+        let desks = || (0..self.workers).map(|_| Desk { tied: set(), shared: set() }).collect();
+        self.levels[level].get_or_init(desks);
+        if self.level.load(Relaxed) != level {
+            self.level.store(level, Release);
+        }
+    }
+
+    #[inline]
+    fn desks(&self) -> &[Desk] {
+        self.levels[self.level.load(Acquire)].get().expect("a level is made before it is chosen")
+    }
+
+    /// Makes `client` the board's client, calls `start`, and waits for the client's latch, on
+    /// which the caller holds one count and as many more as `start` returns.
+    ///
+    /// # Safety
+    /// The board has no other client, and nothing here unwinds.
+    pub unsafe fn host(
+        &self,
+        fiber: &Fiber,
+        client: &dyn Client,
+        tickets: usize,
+        hides_work: bool,
+        start: impl FnOnce() -> usize,
+    ) {
+        self.make_room(tickets);
+        let tenancy = &*self.tenancy;
+        tenancy.client.store((&raw const client).cast_mut().cast(), Release);
+        if hides_work {
+            tenancy.serial.store(tenancy.serial.load(Relaxed) + 1, Relaxed);
+            tenancy.hiding.store(tenancy.serial.load(Relaxed), Release);
+            fiber.worker().pool().beds.ensure_watcher();
+        }
+        let finished = start();
+        client.latch().wait_for_frame(fiber, 1 + finished);
+        let _no_searcher = tenancy.lock.lock();
+        tenancy.hiding.store(0, Relaxed);
+        tenancy.client.store(ptr::null_mut(), Relaxed);
+        if self.is_urgent() {
+            self.urgent.store(false, Relaxed);
+        }
+    }
+
+    pub(super) fn hiding(&self) -> Option<u64> {
+        Some(self.tenancy.hiding.load(Acquire)).filter(|&serial| serial != 0)
+    }
+
+    pub fn set_urgent(&self) {
+        self.urgent.store(true, Relaxed);
+    }
+
+    pub(super) fn is_urgent(&self) -> bool {
+        self.urgent.load(Relaxed)
+    }
+
+    /// A hold on the client, unless it has finished.
+    pub(super) fn try_hold(&self) -> Option<Hold> {
+        let _not_removed = self.tenancy.lock.lock();
+        // SAFETY: `host` takes the lock before it lets the client go.
+        let client = *unsafe { self.tenancy.client.load(Acquire).as_ref()? };
+        client.latch().try_add().then(|| Hold(client.into()))
+    }
+
+    pub(super) fn has_own(&self, worker: usize) -> bool {
+        let desk = &self.desks()[worker];
+        desk.tied.first().is_some() || desk.shared.first().is_some()
+    }
+
+    /// The most urgent ticket that anyone may take, and whose it is.
+    pub(super) fn first_shared(&self) -> Option<(usize, usize)> {
+        let desks = self.desks().iter().enumerate();
+        desks.filter_map(|(worker, desk)| Some((desk.shared.first()?, worker))).min()
+    }
+}
+
+impl Worker {
+    pub fn post(&self, lane: Lane, ticket: usize) {
+        let (pool, worker) = (self.pool(), usize::from(lane.worker));
+        let desk = &pool.board.desks()[worker];
+        if lane.tied {
+            desk.tied.insert(ticket);
+            pool.beds.wake(worker);
+        } else {
+            desk.shared.insert(ticket);
+            pool.beds.wake_one(worker);
+        }
+    }
+
+    fn claim(&self, set: &TicketSet, ticket: usize) -> bool {
+        let claimed = set.claim(ticket);
+        // A claim can hide other tickets for a moment, from a worker that then falls asleep.
+        if claimed && self.pool().beds.sleepers() > 0 && set.first().is_some() {
+            self.pool().beds.wake_one(self.index());
+        }
+        claimed
+    }
+
+    pub(super) fn take_own_ticket(&self) -> Option<usize> {
+        let desk = &self.pool().board.desks()[self.index()];
+        [&desk.tied, &desk.shared].into_iter().find_map(|set| {
+            std::iter::from_fn(|| set.first()).find(|&ticket| self.claim(set, ticket))
+        })
+    }
+
+    pub(super) fn steal_ticket(&self, ticket: usize, owner: usize) -> bool {
+        let set = &self.pool().board.desks()[owner].shared;
+        // The level may have changed, and be smaller, since the ticket was seen.
+        set.first() == Some(ticket) && self.claim(set, ticket)
+    }
+
+    /// The next ticket for a client that is being served, unless the worker is needed elsewhere.
+    /// `kept` is a ticket for this worker that has not been posted, to spare the trip.
+    pub fn next_ticket(&self, kept: Option<(Lane, usize)>) -> Option<usize> {
+        let needed = self.is_needed_by_fibers();
+        if let Some((lane, ticket)) = kept {
+            let desk = &self.pool().board.desks()[self.index()];
+            let outranked = !lane.tied
+                && (desk.tied.first().is_some() || desk.shared.first().is_some_and(|t| t < ticket));
+            if !needed && !outranked {
+                return Some(ticket);
+            }
+            self.post(lane, ticket);
+        }
+        if needed { None } else { self.take_own_ticket() }
+    }
+}
+
+impl Fiber {
+    /// Serves a ticket that this worker has claimed.
+    pub(super) fn serve(&self, ticket: usize) {
+        // SAFETY: W6: the claimed ticket keeps the latch above zero.
+        let client = unsafe { *self.worker().pool().board.tenancy.client.load(Acquire) };
+        client.latch().add();
+        let hold = Hold(client.into());
+        let finished = hold.client().serve(self, ticket);
+        hold.release(finished);
+    }
+}

@@ -1,0 +1,132 @@
+//! A look at every fiber from outside, with the workers held still.
+
+use std::ptr;
+
+use super::activation::Activation;
+use super::fiber::Fiber;
+use super::pool::{Pool, Seat};
+use super::wait::{Awaited, Site, Wait};
+use crate::base::atomic::Relaxed;
+use crate::base::biased::Visit;
+use crate::base::error::Error;
+use crate::base::list::List;
+use crate::base::name::JobName;
+
+/// While this exists no job starts, ends, parks or resumes, though running jobs run on (W4).
+pub(crate) struct Census<'a> {
+    pool: &'a Pool,
+    rosters: &'a [Visit<'a, List<Fiber>>],
+}
+
+/// One fiber that is inside a job.
+#[derive(Clone, Copy)]
+pub(crate) struct Sighting<'a> {
+    pub worker: usize,
+    pool: &'a Pool,
+    fiber: *const Fiber,
+    top: &'a Activation<'a>,
+    wait: Option<&'a Wait<'a>>,
+}
+
+/// Room for a census, made ahead so that taking one allocates nothing.
+pub(crate) struct Surveyor<'a> {
+    pool: &'a Pool,
+    rosters: Vec<Visit<'a, List<Fiber>>>,
+}
+
+impl<'a> Surveyor<'a> {
+    pub fn new(pool: &'a Pool) -> Self {
+        Self { pool, rosters: Vec::with_capacity(pool.seats.len()) }
+    }
+
+    /// `f` must not run any of the user's code.
+    pub fn survey<R>(&mut self, f: impl FnOnce(&Census<'_>) -> R) -> R {
+        self.rosters.extend(self.pool.seats.iter().map(|seat: &Seat| seat.roster.visit()));
+        let result = f(&Census { pool: self.pool, rosters: &self.rosters });
+        self.rosters.clear();
+        result
+    }
+}
+
+impl Census<'_> {
+    pub fn jobs(&self) -> impl Iterator<Item = Sighting<'_>> {
+        self.rosters.iter().enumerate().flat_map(move |(worker, roster)| {
+            roster.iter().filter_map(move |fiber| {
+                let fiber = fiber.as_ptr().cast_const();
+                // SAFETY: W4.
+                let (top, wait) = unsafe {
+                    ((*fiber).top.get().as_ref()?, (*fiber).wait.get().cast::<Wait<'_>>().as_ref())
+                };
+                Some(Sighting { worker, pool: self.pool, fiber, top, wait })
+            })
+        })
+    }
+}
+
+impl Sighting<'_> {
+    pub fn name(&self) -> JobName {
+        self.top.context.named.name()
+    }
+
+    /// What the job is parked on, and where.
+    pub fn waits_for(&self) -> Option<(Awaited, Option<Site>)> {
+        self.wait.map(|wait| (wait.awaited, wait.site))
+    }
+
+    /// Whether this is only the caller, waiting for its frame.
+    pub fn is_frame(&self) -> bool {
+        self.wait.is_some_and(|wait| matches!(wait.awaited, Awaited::Frame))
+    }
+
+    /// Whether it waits for a signal that has not come, with no time limit.
+    pub fn waits_for_a_signal(&self) -> bool {
+        let leaf = self.wait.and_then(|wait| wait.leaf);
+        leaf.is_some_and(|leaf| leaf.deadline.is_none() && leaf.waiter.is_queued())
+    }
+
+    /// Whether this is the closure given to `enter`, or the caller's side of a frame.
+    pub fn is_root(&self) -> bool {
+        self.top.parent.is_none()
+    }
+
+    /// How many times this same wait has been aged.
+    pub fn age(&self) -> u32 {
+        self.wait.map_or(0, |wait| wait.age.get())
+    }
+
+    pub fn grow_older(&self) {
+        self.wait.inspect(|wait| wait.age.set(wait.age.get().saturating_add(1)));
+    }
+
+    pub fn is_under_failure(&self) -> bool {
+        self.top.is_under_failure()
+    }
+
+    /// The address of something that must be released before this job can go on.
+    pub fn needs(&self) -> Option<usize> {
+        let wait = self.wait?;
+        match wait.awaited {
+            Awaited::Children(family) => Some(family.addr()),
+            _ if !self.waits_for_a_signal() => None,
+            Awaited::Counter => Some(ptr::from_ref(wait.leaf?.queue).addr()),
+            // SAFETY: the parked fiber borrows the mutex.
+            Awaited::Mutex(holder) => Some(unsafe { (*holder).load(Relaxed) }),
+            Awaited::Frame | Awaited::Other(_) => None,
+        }
+    }
+
+    /// The addresses, as `needs` gives them, of what is not released until this job goes on.
+    pub fn holds(&self) -> impl Iterator<Item = usize> {
+        // SAFETY: W4.
+        std::iter::successors(Some(self.top), |activation| unsafe { activation.below.as_ref() })
+            .flat_map(|activation| [activation.family.addr(), activation.counter.addr()])
+            .filter(|&address| address != 0)
+            .chain([self.fiber.addr()])
+    }
+
+    /// Has the job's worker end the wait with `error`, unless its signal comes first.
+    pub fn fail(&self, error: Error) {
+        self.wait.inspect(|wait| wait.verdict.set(Some(Box::new(error))));
+        self.pool.interrupt(self.worker);
+    }
+}

@@ -1,0 +1,235 @@
+//! A stack on which jobs run, and the one place where it suspends.
+
+use std::cell::Cell;
+use std::fmt;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use super::activation::Activation;
+use super::drive::Worker;
+use super::job::Held;
+use super::pool::Pool;
+use super::wait::Wait;
+use crate::base::atomic::{Relaxed, SeqCst};
+use crate::base::coroutine::{self, Coroutine, Yielder};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::list::{Linked, Links};
+use crate::base::stack::{self, GUARD_BYTES, Stack};
+use crate::base::trace::{Event, Track, Zone};
+
+/// A fiber hands its own address to the worker when it suspends.
+pub(super) type Suspended = NonNull<Fiber>;
+
+/// The stack that a fiber is on.
+#[derive(Clone, Copy)]
+struct Bounds {
+    guard: usize,
+    is_large: bool,
+}
+
+/// Lives at the base of its own stack, so that making a fiber allocates nothing.
+#[repr(C)]
+pub(crate) struct Fiber {
+    links: Links,
+    worker: NonNull<Worker>,
+    pool: NonNull<Pool>,
+    index: usize,
+    /// The next in the worker's mailbox or ready list.
+    pub(super) next_ready: Cell<*const Fiber>,
+    pub(super) top: Cell<*const Activation<'static>>,
+    pub(super) wait: Cell<*const Wait<'static>>,
+    pub(super) held: Cell<*const Held>,
+    pub(super) track: Cell<Option<Track>>,
+    /// The fiber's own coroutine, while it is suspended.
+    pub(super) parked: Cell<Option<Coroutine<Suspended>>>,
+    yielder: NonNull<Yielder<Suspended>>,
+    /// Below this address a child would not get the stack room that it was promised.
+    floor: Cell<usize>,
+    bounds: Cell<Bounds>,
+    suspensions: Cell<u32>,
+}
+
+// SAFETY: `repr(C)`, with the links first.
+unsafe impl Linked for Fiber {}
+
+impl Fiber {
+    /// A coroutine that runs `body` on a new fiber of `worker`.
+    ///
+    /// # Safety
+    /// `worker` alone resumes it, to its end, and `body` does not unwind.
+    #[inline]
+    pub(super) unsafe fn spawn(
+        worker: &Worker,
+        stack: Stack,
+        body: impl FnOnce(&Fiber),
+    ) -> Coroutine<Suspended> {
+        let guard = stack::extent(&stack).start;
+        let main = move |yielder: &Yielder<Suspended>| {
+            let fiber = Fiber {
+                links: Links::default(),
+                worker: worker.into(),
+                pool: worker.pool_pointer(),
+                index: worker.index(),
+                next_ready: Cell::new(ptr::null()),
+                top: Cell::new(ptr::null()),
+                wait: Cell::new(ptr::null()),
+                held: Cell::new(ptr::null()),
+                track: Cell::new(None),
+                parked: Cell::new(None),
+                yielder: yielder.into(),
+                floor: Cell::new(guard + GUARD_BYTES + worker.pool().limits.stack_size),
+                bounds: Cell::new(Bounds { guard, is_large: false }),
+                suspensions: Cell::new(0),
+            };
+            worker.running.set(&fiber);
+            // SAFETY: the fiber stays in this frame until it has been removed again.
+            worker.with_roster(|roster| unsafe { roster.push_back(NonNull::from(&fiber)) });
+            body(&fiber);
+            // SAFETY: it was added above.
+            worker.with_roster(|roster| unsafe { roster.remove(NonNull::from(&fiber)) });
+            worker.running.set(ptr::null());
+        };
+        // SAFETY: the caller's promise.
+        unsafe { Coroutine::new(stack, main) }
+    }
+
+    /// Lends out the fiber on which this thread is running a job, if it is.
+    pub fn with_current<R>(f: impl FnOnce(&Fiber) -> R) -> Option<R> {
+        // SAFETY: both are further down the calling code's stack, or its thread's.
+        let fiber = unsafe { Worker::current().as_ref()?.running.get().as_ref()? };
+        (!fiber.top.get().is_null()).then(|| f(fiber))
+    }
+
+    #[inline]
+    pub fn worker(&self) -> &Worker {
+        // SAFETY: W1.
+        unsafe { self.worker.as_ref() }
+    }
+
+    /// Changes whenever the fiber suspends.
+    pub fn suspensions(&self) -> u32 {
+        self.suspensions.get()
+    }
+
+    /// Whether a child may run on top of this stack. During a panic it must (W5).
+    #[inline]
+    pub fn can_nest(&self) -> bool {
+        coroutine::stack_pointer() > self.floor.get() || std::thread::panicking()
+    }
+
+    /// Suspends until [`Self::wake`], which may have been called already.
+    #[inline]
+    pub(super) fn park(&self, wait: &Wait<'_>) {
+        let worker = self.worker();
+        if !self.held.get().is_null() {
+            self.release_held_jobs();
+        }
+        self.suspensions.set(self.suspensions.get().wrapping_add(1));
+        let zone = self.track.get().map(|track| {
+            let zone = Zone::open(Event::Wait);
+            track.leave();
+            zone
+        });
+        worker.with_roster(|_| self.wait.set(ptr::from_ref(wait).cast()));
+        // SAFETY: the yielder is at the base of this coroutine, which is the running one (W1).
+        unsafe { self.yielder.as_ref() }.suspend(self.into());
+        worker.with_roster(|_| self.wait.set(ptr::null()));
+        if let Some(track) = self.track.get() {
+            track.enter();
+        }
+        drop(zone);
+    }
+
+    /// # Safety
+    /// The fiber is parked or about to park, and this is the one wake that it gets for that (W2).
+    #[inline]
+    pub(super) unsafe fn wake(this: *const Fiber) {
+        // SAFETY: W2. The fields read from other threads never change.
+        unsafe {
+            let here = Worker::current();
+            if ptr::eq(here, (*this).worker.as_ptr()) {
+                (*here).make_ready(this);
+            } else {
+                Self::wake_remotely(this, here);
+            }
+        }
+    }
+
+    unsafe fn wake_remotely(this: *const Fiber, here: *const Worker) {
+        // SAFETY: as in `wake`. Until the push, the link is ours and the fiber keeps its pool
+        // alive; after it, our own worker or `_alive` does.
+        unsafe {
+            let (pool, index) = ((*this).pool, (*this).index);
+            let _alive = here.as_ref().is_none_or(|here| here.pool_pointer() != pool).then(|| {
+                Arc::increment_strong_count(pool.as_ptr());
+                Arc::from_raw(pool.as_ptr())
+            });
+            let woken = &pool.as_ref().seats[index].mailbox.woken;
+            // Guessing that the mailbox is empty saves fetching its line twice.
+            let mut head = ptr::null_mut();
+            loop {
+                (*this).next_ready.set(head);
+                match woken.compare_exchange_weak(head, this.cast_mut(), SeqCst, Relaxed) {
+                    Ok(_) => break,
+                    Err(newer) => head = newer,
+                }
+            }
+            pool.as_ref().beds.wake(index);
+        }
+    }
+
+    /// Calls `f` on a large stack.
+    pub fn on_large_stack<R>(&self, f: impl FnOnce() -> R) -> Result<R> {
+        struct Borrowed<'a> {
+            fiber: &'a Fiber,
+            stack: Option<Stack>,
+            before: (Bounds, usize),
+        }
+        impl Drop for Borrowed<'_> {
+            fn drop(&mut self) {
+                self.fiber.bounds.set(self.before.0);
+                self.fiber.floor.set(self.before.1);
+                let pool = &self.fiber.worker().pool().large_stacks;
+                self.stack.take().into_iter().for_each(|stack| pool.give(stack));
+            }
+        }
+
+        let pool = self.worker().pool();
+        let stack = pool.large_stacks.take().ok_or_else(|| {
+            let limit = pool.limits.max_large_stacks;
+            let text = format!("found no free large stack; `max_large_stacks` is {limit}");
+            self.blame(Error::new(ErrorKind::OverBudget, text))
+        })?;
+        let guard = stack::extent(&stack).start;
+        let before = (self.bounds.get(), self.floor.get());
+        let mut borrowed = Borrowed { fiber: self, stack: None, before };
+        Ok(coroutine::on_stack(borrowed.stack.insert(stack), || {
+            self.bounds.set(Bounds { guard, is_large: true });
+            self.floor.set(guard + GUARD_BYTES + pool.limits.stack_size);
+            f()
+        }))
+    }
+
+    /// Says so if `address` is in the guard of the running job's stack.
+    pub fn explain_overflow(address: usize, out: &mut dyn fmt::Write) -> bool {
+        Self::with_current(|fiber| {
+            let Bounds { guard, is_large } = fiber.bounds.get();
+            let limits = &fiber.worker().pool().limits;
+            let (setting, size) = match is_large {
+                true => ("large_stack_size", limits.large_stack_size),
+                false => ("stack_size", limits.stack_size),
+            };
+            (guard..guard + GUARD_BYTES).contains(&address) && {
+                let job = fiber.with_activation(|top| top.context.named.name());
+                let kib = size >> 10;
+                let _ = writeln!(
+                    out,
+                    "engine-jobs: stack overflow in job {job:?}, which has a stack of {kib} KiB \
+                     ({size} bytes); raise `{setting}` in `JobSystem::builder()`"
+                );
+                true
+            }
+        })
+        .unwrap_or(false)
+    }
+}

@@ -1,0 +1,76 @@
+//! Ending waits early. Only a fiber's own worker does this, between jobs.
+
+use std::time::Instant;
+
+use super::cancel::earliest;
+use super::drive::Worker;
+use super::fiber::Fiber;
+use super::wait::{Leaf, Wait};
+use crate::base::error::Error;
+
+impl Fiber {
+    /// The wait that this fiber is parked in, if nothing has ended it yet and something may.
+    /// The caller holds the roster's lock.
+    pub(super) fn open_wait(&self) -> Option<(&Wait<'_>, Leaf<'_>)> {
+        // SAFETY: W4.
+        let wait = unsafe { self.wait.get().cast::<Wait<'_>>().as_ref()? };
+        wait.leaf.filter(|leaf| leaf.waiter.is_queued()).map(|leaf| (wait, leaf))
+    }
+}
+
+impl Worker {
+    /// Does nothing if a signal got there first.
+    fn withdraw(&self, leaf: Leaf<'_>) {
+        // SAFETY: a leaf's waiter was queued there, and whoever takes it out owes the wake (W9).
+        unsafe {
+            if leaf.queue.withdraw(leaf.waiter) {
+                self.make_ready(leaf.fiber);
+            }
+        }
+    }
+
+    pub(super) fn end_cancelled_waits(&self) {
+        self.with_roster(|roster| {
+            // SAFETY: W4.
+            for fiber in roster.iter().map(|fiber| unsafe { fiber.as_ref() }) {
+                let Some((wait, leaf)) = fiber.open_wait() else { continue };
+                let verdict = wait.verdict.take();
+                if verdict.is_some() || fiber.is_cancelled() {
+                    wait.verdict.set(verdict);
+                    self.withdraw(leaf);
+                }
+            }
+        });
+    }
+
+    pub(super) fn end_overdue_waits(&self) {
+        let Some(first) = self.next_deadline.get() else { return };
+        let now = Instant::now();
+        if now < first {
+            return;
+        }
+        let mut next = None;
+        let waits = self.timed_waits.borrow();
+        // SAFETY: a wait is listed only while its fiber is parked in it.
+        for leaf in waits.iter().filter_map(|wait| unsafe { wait.as_ref() }.leaf) {
+            if leaf.deadline > Some(now) {
+                next = earliest(next, leaf.deadline);
+            } else if leaf.waiter.is_queued() {
+                self.withdraw(leaf);
+            }
+        }
+        self.next_deadline.set(next);
+    }
+
+    /// Returns false if this worker has no wait that can fail.
+    pub(super) fn fail_newest_wait(&self, error: Error) -> bool {
+        self.with_roster(|roster| {
+            // SAFETY: W4.
+            let newest = roster.iter_back().find_map(|fiber| unsafe { fiber.as_ref() }.open_wait());
+            let Some((wait, leaf)) = newest else { return false };
+            wait.verdict.set(Some(Box::new(error)));
+            self.withdraw(leaf);
+            true
+        })
+    }
+}

@@ -1,0 +1,261 @@
+//! An unstarted child job, and the family that waits for it.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::ptr::{self, NonNull};
+
+use super::activation::Activation;
+use super::drive::Worker;
+use super::fiber::Fiber;
+use super::latch::Latch;
+use super::wait::{Awaited, Site};
+use super::wait_queue::{Rule, WaitQueue};
+use crate::base::atomic::{AtomicPtr, Relaxed, SeqCst, fence};
+use crate::base::error::{Payload, discard};
+use crate::base::list::{Linked, Links};
+
+/// The start of every child job's storage; its closure follows.
+#[repr(C)]
+pub(crate) struct Job {
+    links: Links,
+    /// Moves the closure out and calls it. The storage may be gone from then on.
+    run: unsafe fn(NonNull<Job>, &Fiber),
+    family: *const Family,
+    /// A counter on which the job holds one count, or null.
+    counter: *const WaitQueue,
+}
+
+// SAFETY: `repr(C)`, with the links first.
+unsafe impl Linked for Job {}
+
+impl Job {
+    #[inline]
+    pub fn new(
+        run: unsafe fn(NonNull<Job>, &Fiber),
+        family: &Family,
+        counter: Option<&WaitQueue>,
+    ) -> Self {
+        Self { links: Links::default(), run, family, counter: counter.map_or(ptr::null(), |c| c) }
+    }
+}
+
+/// The children of one scope or join. It lives on their parent's stack, and the parent calls
+/// [`Family::join`] before it goes (W3).
+pub(crate) struct Family {
+    latch: Latch,
+    parent: *const Activation<'static>,
+    /// The first panic of a child, or of the parent's own part.
+    panic: AtomicPtr<Payload>,
+}
+
+impl Family {
+    #[inline]
+    pub fn new(fiber: &Fiber) -> Self {
+        Self { latch: Latch::new(fiber, 0), parent: fiber.top.get(), panic: AtomicPtr::default() }
+    }
+
+    fn parent(&self) -> &Activation<'_> {
+        // SAFETY: W3.
+        unsafe { &*self.parent }
+    }
+
+    /// Runs `f`, and keeps its panic until the family has been joined.
+    #[inline]
+    pub fn catch<R>(&self, f: impl FnOnce() -> R) -> Option<R> {
+        panic::catch_unwind(AssertUnwindSafe(f)).map_err(|payload| self.keep_panic(payload)).ok()
+    }
+
+    #[cold]
+    fn keep_panic(&self, payload: Payload) {
+        let payload = Box::into_raw(Box::new(payload));
+        match self.panic.compare_exchange(ptr::null_mut(), payload, Relaxed, Relaxed) {
+            Ok(_) => self.parent().note_failure(),
+            // SAFETY: the box is still ours.
+            Err(_) => discard(unsafe { Box::from_raw(payload) }),
+        }
+    }
+
+    /// Runs or waits for the `children` that were queued and not taken back, then passes on the
+    /// first panic.
+    #[inline]
+    pub fn join(&self, fiber: &Fiber, mut children: usize, site: Option<Site>) {
+        while children > 0 && fiber.can_nest() {
+            let Some(job) = fiber.worker().pop_if(|job| ptr::eq(job.family, self)) else { break };
+            // SAFETY: we took it from the queue.
+            unsafe {
+                if job.as_ref().counter.is_null() && !fiber.is_traced() {
+                    self.catch(|| (job.as_ref().run)(job, fiber));
+                } else {
+                    fiber.run_as_activation(job);
+                }
+            }
+            children -= 1;
+        }
+        if children > 0 {
+            self.latch.wait(fiber, children, Awaited::Children(self), site);
+        }
+        if !self.panic.load(Relaxed).is_null() {
+            self.resume_panic();
+        }
+    }
+
+    #[cold]
+    fn resume_panic(&self) -> ! {
+        self.parent().forget_failure();
+        // SAFETY: `keep_panic` made the box, and every child has ended.
+        panic::resume_unwind(*unsafe { Box::from_raw(self.panic.load(Relaxed)) })
+    }
+}
+
+/// A job that joins the queue only if its fiber suspends.
+pub(super) struct Held {
+    job: NonNull<Job>,
+    released: Cell<bool>,
+    outer: *const Held,
+}
+
+impl Fiber {
+    /// # Safety
+    /// The caller took `job` from a queue.
+    unsafe fn run_as_activation(&self, job: NonNull<Job>) {
+        // SAFETY: the job is ours, and its family and counter outlive it (W3).
+        unsafe {
+            let Job { run, family, counter, .. } = *job.as_ptr();
+            let parent = (*family).parent();
+            let mut activation = Activation::new(parent.context, Some(parent));
+            (activation.family, activation.counter) = (family, counter);
+            activation.run(self, || {
+                let _zone = self.job_zone();
+                (*family).catch(|| run(job, self))
+            });
+            if !counter.is_null() {
+                WaitQueue::update(counter, Rule::Zero, |count| Some(count.saturating_sub(1)));
+            }
+        }
+    }
+
+    /// Runs a job and tells its family.
+    ///
+    /// # Safety
+    /// The caller took `job` from a queue.
+    pub(super) unsafe fn execute(&self, job: NonNull<Job>) {
+        self.worker().seat().counts.jobs.bump();
+        // SAFETY: the job is ours, and owes its family one count.
+        unsafe {
+            let latch = &raw const (*job.as_ref().family).latch;
+            self.run_as_activation(job);
+            Latch::count_down(latch, 1);
+        }
+    }
+
+    /// Runs queued jobs that hold a count on `counter` and are cancelled together with this one:
+    /// the wait that follows could not end before they do (W7).
+    #[inline]
+    pub fn help_counter(&self, counter: &WaitQueue) {
+        let cancel_of = |activation: &Activation<'_>| {
+            activation.context.cancel.map(|cancel| ptr::from_ref(cancel).addr())
+        };
+        let ours = self.with_activation(cancel_of);
+        let helps = |job: &Job| {
+            // SAFETY: W3.
+            ptr::eq(job.counter, counter) && cancel_of(unsafe { (*job.family).parent() }) == ours
+        };
+        while self.can_nest()
+            && let Some(job) = self.worker().pop_if(helps)
+        {
+            // SAFETY: we took it from the queue.
+            unsafe { self.execute(job) };
+        }
+    }
+
+    /// Runs `f`, which must not unwind, and queues `job` if the fiber suspends meanwhile. Both `f`
+    /// and the caller are told whether it has.
+    ///
+    /// # Safety
+    /// As for [`Worker::push`], in case the job is queued.
+    #[inline]
+    pub unsafe fn hold(&self, job: NonNull<Job>, f: impl FnOnce(&Cell<bool>)) -> bool {
+        let held = Held { job, released: Cell::new(false), outer: self.held.get() };
+        self.held.set(&held);
+        f(&held.released);
+        if !held.released.get() {
+            self.held.set(held.outer);
+        }
+        held.released.get()
+    }
+
+    #[cold]
+    pub(super) fn release_held_jobs(&self) {
+        // SAFETY: each link is in a `hold` further down this stack, whose caller vouched for it.
+        unsafe {
+            while let Some(held) = self.held.get().as_ref() {
+                self.held.set(held.outer);
+                held.released.set(true);
+                self.worker().push(held.job);
+            }
+        }
+    }
+}
+
+impl Worker {
+    /// Queues a job and offers work to the other workers.
+    ///
+    /// # Safety
+    /// `job` may run on any thread, stays valid until it runs, and will be joined (W3).
+    #[inline]
+    pub unsafe fn push(&self, job: NonNull<Job>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.queue.push(job) };
+        self.share();
+    }
+
+    /// Queues a job too short to be worth stealing: it moves only if it is left lying.
+    ///
+    /// # Safety
+    /// As for [`Self::push`].
+    #[inline]
+    pub unsafe fn push_quietly(&self, job: NonNull<Job>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.queue.push(job) };
+        self.pool().beds.ensure_watcher();
+    }
+
+    /// Tops up the offer, and makes sure that what stays hidden is watched.
+    #[inline]
+    pub(super) fn share(&self) {
+        if self.queue.offer_is_short() {
+            self.offer();
+        }
+        if self.queue.has_hidden() {
+            self.pool().beds.ensure_watcher();
+        }
+    }
+
+    #[inline(never)]
+    fn offer(&self) {
+        while self.queue.offer_is_short() && self.queue.offer_one() {
+            fence(SeqCst);
+            self.pool().beds.wake_one(self.index());
+        }
+    }
+
+    /// Takes the newest queued job if it is `wanted`.
+    #[inline]
+    pub(super) fn pop_if(&self, wanted: impl Fn(&Job) -> bool) -> Option<NonNull<Job>> {
+        // SAFETY: a queued job is valid, and nobody can take it while the queue shows it to us.
+        let job = self.queue.pop_if(|job| wanted(unsafe { job.as_ref() }));
+        if self.queue.has_hidden() {
+            self.share();
+        }
+        job
+    }
+
+    /// Takes `job` back if it is still the newest in the queue.
+    #[inline]
+    pub fn take_back(&self, job: NonNull<Job>) -> bool {
+        self.queue.pop_if(|newest| newest == job).is_some() || {
+            self.share();
+            false
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! What the workers of one system share.
+
+use std::ptr;
+use std::sync::{Arc, Weak};
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+use super::beds::Beds;
+use super::board::Board;
+use super::fiber::Fiber;
+use super::job::Job;
+use crate::base::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, SeqCst, Tally};
+use crate::base::biased::Biased;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::list::List;
+use crate::base::queue::{Queue, Victim};
+use crate::base::slots::SlotPool;
+use crate::base::stack::{HostMemory, Stack, StackPool};
+
+/// Every system in the process, since a cancellation does not know whose waits it ends.
+static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
+
+/// The sizes of a system's pools.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub workers: usize,
+    pub max_fibers: usize,
+    pub max_large_stacks: usize,
+    pub max_jobs: usize,
+    pub stack_size: usize,
+    pub large_stack_size: usize,
+    pub fixed: bool,
+}
+
+impl Limits {
+    /// Spare stacks that a worker keeps. With one it can always go on after resuming a fiber; the
+    /// caller's second carries the job that waits for the frame.
+    pub fn stacks_kept(&self, worker: usize) -> usize {
+        (self.max_fibers / (64 * self.workers)).clamp(1, 32) + usize::from(worker == 0)
+    }
+
+    /// Stacks in all: `max_fibers`, and what the workers keep.
+    pub fn stacks(&self) -> usize {
+        self.max_fibers + (0..self.workers).map(|worker| self.stacks_kept(worker)).sum::<usize>()
+    }
+
+    /// The size promised to each job, plus room to run children on top of their parent.
+    pub fn stack_bytes(&self) -> usize {
+        self.stack_size + (self.stack_size / 4).max(32 << 10)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    pub jobs: Tally,
+    pub switches: Tally,
+    pub steals: Tally,
+    pub sleeps: Tally,
+}
+
+/// What other threads send to a worker.
+#[derive(Default)]
+pub(super) struct Mailbox {
+    /// A stack of woken fibers.
+    pub woken: AtomicPtr<Fiber>,
+    /// Asks the worker to check its waits for cancellation, and the pool for shutdown.
+    pub interrupted: AtomicBool,
+}
+
+/// The part of a worker that other threads may touch.
+pub(crate) struct Seat {
+    pub(super) victim: Victim<Job>,
+    pub(super) mailbox: CachePadded<Mailbox>,
+    /// Every fiber of this worker. The lock also covers their activations and waits (W4).
+    pub(super) roster: CachePadded<Biased<List<Fiber>>>,
+    pub counts: CachePadded<Counts>,
+}
+
+/// The part of a worker that is made with the pool and then moves to its thread.
+pub(crate) struct WorkerSeed {
+    pub(super) index: usize,
+    pub(super) queue: Queue<Job>,
+    pub(super) stacks: Vec<Stack>,
+}
+
+pub(crate) struct Pool {
+    pub limits: Limits,
+    pub seats: Box<[Seat]>,
+    pub board: Board,
+    pub stacks: CachePadded<StackPool>,
+    pub large_stacks: CachePadded<StackPool>,
+    pub slots: CachePadded<SlotPool>,
+    /// Odd while the calling thread is inside `run` or `enter`.
+    pub calls: CachePadded<AtomicU64>,
+    /// Runs on a worker each time it parks its first fiber of a call.
+    pub(super) on_first_wait: Box<dyn Fn(&Arc<Pool>) + Send + Sync>,
+    pub(super) beds: Beds,
+    pub(super) oversubscribed: bool,
+    pub(super) starved: AtomicUsize,
+    /// Set, for the rest of the call, once waiting for a free stack has proved useless.
+    pub(super) exhausted: AtomicBool,
+    pub(super) shutting_down: AtomicBool,
+}
+
+impl Pool {
+    pub fn new(
+        limits: Limits,
+        cores: usize,
+        stack_memory: Option<HostMemory>,
+        on_first_wait: Box<dyn Fn(&Arc<Pool>) + Send + Sync>,
+    ) -> Result<(Arc<Self>, Vec<WorkerSeed>)> {
+        let refused = |what| Error::new(ErrorKind::System, format!("could not reserve {what}"));
+        let stacks = StackPool::new(limits.stack_bytes(), limits.stacks(), stack_memory);
+        let large_stacks = StackPool::new(limits.large_stack_size, limits.max_large_stacks, None);
+        let (small, large) = match limits.fixed {
+            true => (limits.stacks(), limits.max_large_stacks),
+            false => (limits.workers + 1, 1),
+        };
+        stacks.reserve(small).map_err(|error| {
+            refused(format!("{small} stacks (see `max_fibers` and `stack_size`)")).caused_by(error)
+        })?;
+        large_stacks.reserve(large).map_err(|error| {
+            refused(format!("{large} large stacks (see `max_large_stacks`)")).caused_by(error)
+        })?;
+        let slots = SlotPool::new(limits.max_jobs, limits.fixed)
+            .ok_or_else(|| refused("job storage (see `max_jobs`)".into()))?;
+
+        let (seeds, seats): (Vec<_>, Vec<_>) = (0..limits.workers)
+            .map(|index| {
+                let (queue, victim) = Queue::new(limits.workers - 1);
+                let mut kept = Vec::with_capacity(limits.stacks_kept(index));
+                kept.extend((0..1 + usize::from(index == 0)).filter_map(|_| stacks.take()));
+                let (mailbox, roster, counts) = Default::default();
+                (
+                    WorkerSeed { index, queue, stacks: kept },
+                    Seat { victim, mailbox, roster, counts },
+                )
+            })
+            .unzip();
+        let pool = Arc::new(Self {
+            limits,
+            seats: seats.into(),
+            board: Board::new(limits.workers),
+            stacks: stacks.into(),
+            large_stacks: large_stacks.into(),
+            slots: slots.into(),
+            calls: Default::default(),
+            on_first_wait,
+            beds: Beds::new(limits.workers),
+            oversubscribed: limits.workers > cores,
+            starved: AtomicUsize::new(0),
+            exhausted: AtomicBool::new(false),
+            shutting_down: AtomicBool::new(false),
+        });
+        let mut pools = POOLS.lock();
+        pools.retain(|pool| pool.strong_count() > 0);
+        pools.push(Arc::downgrade(&pool));
+        Ok((pool, seeds))
+    }
+
+    pub fn is_in_call(&self) -> bool {
+        self.calls.load(SeqCst) % 2 == 1
+    }
+
+    /// Grows whenever any worker starts a job or resumes a fiber.
+    pub fn progress(&self) -> u64 {
+        self.seats.iter().map(|seat| seat.counts.jobs.get() + seat.counts.switches.get()).sum()
+    }
+
+    pub(super) fn interrupt(&self, worker: usize) {
+        self.seats[worker].mailbox.interrupted.store(true, SeqCst);
+        self.beds.wake(worker);
+    }
+
+    fn interrupt_all(&self) {
+        (0..self.seats.len()).for_each(|worker| self.interrupt(worker));
+    }
+
+    pub(super) fn interrupt_every_pool() {
+        POOLS.lock().iter().filter_map(Weak::upgrade).for_each(|pool| pool.interrupt_all());
+    }
+
+    /// Tells the spawned workers to return.
+    pub fn shut_down(&self) {
+        POOLS.lock().retain(|pool| !ptr::eq(pool.as_ptr(), self));
+        self.shutting_down.store(true, SeqCst);
+        self.interrupt_all();
+    }
+}

@@ -1,0 +1,130 @@
+//! Seeded random graphs whose jobs now and then wait, fork, turn slow or fail.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use engine_jobs::{BoxError, Cx, FiberEvent, FrameGraph, JobSystem};
+use fastrand::Rng;
+
+use crate::support::*;
+
+const FRAMES: u64 = 40;
+
+struct Node {
+    before: Vec<usize>,
+    main_thread: bool,
+    usual_cost: Duration,
+    /// Relaxed, so that only the scheduler orders it.
+    done_in: AtomicU64,
+    runs: AtomicU64,
+    ended: FiberEvent,
+}
+
+struct Model {
+    seed: u64,
+    nodes: Vec<Node>,
+    frame: AtomicU64,
+}
+
+impl Model {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let (reach, most_edges) = (1 << rng.usize(..9), rng.usize(1..5));
+        let (costly, tied) = (rng.u8(..100), rng.u8(..10));
+        let node = |index: usize| Node {
+            before: (0..rng.usize(..=most_edges).min(index))
+                .map(|_| rng.usize(index.saturating_sub(reach)..index))
+                .collect(),
+            main_thread: rng.u8(..100) < tied,
+            usual_cost: Duration::from_nanos(if rng.u8(..200) < costly {
+                rng.u64(..3000)
+            } else {
+                0
+            }),
+            done_in: AtomicU64::new(0),
+            runs: AtomicU64::new(0),
+            ended: FiberEvent::new(),
+        };
+        let count = Rng::with_seed(!seed).usize(1..400);
+        Self { seed, nodes: (0..count).map(node).collect(), frame: AtomicU64::new(0) }
+    }
+
+    fn dice(&self, job: usize) -> Rng {
+        Rng::with_seed(self.seed << 32 | self.frame.load(Relaxed) << 16 | job as u64)
+    }
+
+    /// One frame in eight has failures; of the others, half have surprises.
+    fn fails(&self, job: usize) -> bool {
+        self.frame.load(Relaxed) % 8 == 7 && self.dice(job).u8(..40) == 0
+    }
+
+    fn job(&self, cx: &Cx, index: usize) -> Result<(), BoxError> {
+        let (node, frame, mut dice) =
+            (&self.nodes[index], self.frame.load(Relaxed), self.dice(index));
+        node.runs.fetch_add(1, Relaxed);
+        assert!(node.before.iter().all(|&job| self.nodes[job].done_in.load(Relaxed) == frame));
+        assert!(!node.main_thread || cx.worker() == 0);
+        if self.fails(index) {
+            return Err("planned".into());
+        }
+        if !node.usual_cost.is_zero() {
+            burn(node.usual_cost);
+        }
+        match dice.u8(..100) {
+            _ if frame % 8 < 4 || frame % 8 == 7 => {}
+            0 => burn(Duration::from_micros(dice.u64(..300))),
+            1 => cx.yield_now()?,
+            2 => cx.sleep(Duration::from_micros(dice.u64(..100)))?,
+            3 => cx.for_each(0..dice.usize(..50), |_, _| burn(Duration::from_micros(1))),
+            // A dependency that the graph does not know of.
+            4..8 if index > 0 => self.nodes[dice.usize(..index)].ended.wait(cx)?,
+            _ => {}
+        }
+        node.done_in.store(frame, Relaxed);
+        node.ended.set();
+        Ok(())
+    }
+}
+
+fn check_seed(jobs: &mut JobSystem, seed: u64) {
+    let model = &Model::new(seed);
+    let mut declared: Vec<_> = (0..model.nodes.len()).collect();
+    if seed.is_multiple_of(2) {
+        Rng::with_seed(seed).shuffle(&mut declared);
+    }
+    let (mut graph, mut ids) = (FrameGraph::new(), vec![None; declared.len()]);
+    for index in declared {
+        let (job, body) = (graph.job(format!("job {index}")), move |cx: &Cx| model.job(cx, index));
+        let tied = model.nodes[index].main_thread;
+        ids[index] = Some(if tied { job.main_thread().try_run(body) } else { job.try_run(body) });
+    }
+    for (node, id) in model.nodes.iter().zip(&ids) {
+        node.before.iter().for_each(|&job| graph.edge(ids[job].unwrap(), id.unwrap()));
+    }
+    let mut frame = graph.compile().unwrap();
+    for number in 1..=FRAMES {
+        model.frame.store(number, Relaxed);
+        let result = jobs.run(&mut frame, &mut ());
+        let mut succeeded = Vec::new();
+        for (index, node) in model.nodes.iter().enumerate() {
+            let due = node.before.iter().all(|&job| succeeded[job]);
+            let runs = node.runs.swap(0, Relaxed);
+            assert_eq!(
+                runs,
+                u64::from(due),
+                "seed {seed}, frame {number}, job {index}: {result:?}"
+            );
+            succeeded.push(due && !model.fails(index));
+            node.ended.reset();
+        }
+        match result {
+            Ok(()) => assert!(!succeeded.contains(&false), "seed {seed}, frame {number}"),
+            Err(error) => assert!(error.to_string().ends_with("planned"), "seed {seed}: {error}"),
+        }
+    }
+}
+
+check!(fn each_job_runs_once_and_in_order(jobs in ANY) {
+    let seeds = std::env::var("SEEDS").map_or(60, |count| count.parse().unwrap());
+    (0..seeds).for_each(|seed| check_seed(jobs, seed));
+});

@@ -1,0 +1,119 @@
+use std::sync::{Arc, Mutex, TryLockError};
+use std::thread;
+
+use engine_jobs::{
+    Builder, Cx, ErrorKind, FiberCounter, FiberEvent, FiberMutex, FrameGraph, JobSystem, Report,
+};
+
+use crate::support::*;
+
+fn reporting(builder: Builder) -> (JobSystem, Arc<Mutex<Vec<Report>>>) {
+    let reports = Arc::new(Mutex::new(Vec::new()));
+    let sink = reports.clone();
+    let keep = move |report: &Report| sink.lock().unwrap().push(report.clone());
+    (builder.stall_after(ms(40)).on_stall(keep).build().unwrap(), reports)
+}
+
+check!(fn two_mutexes_taken_in_opposite_orders_fail_with_both_names(jobs in ANY) {
+    let (a, b, both_hold) = (FiberMutex::new(()), FiberMutex::new(()), FiberCounter::new());
+    let mut graph = FrameGraph::new();
+    for (name, first, second) in [("physics", &a, &b), ("audio", &b, &a)] {
+        let both_hold = &both_hold;
+        both_hold.add(1);
+        graph.job(name).try_run(move |cx| {
+            let _first = first.lock(cx)?;
+            both_hold.done();
+            both_hold.wait(cx)?;
+            Ok(second.lock(cx).map(drop)?)
+        });
+    }
+    let error = jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Deadlock);
+    let text = error.to_string();
+    assert!(["physics", "audio", "FiberMutex", file!()].iter().all(|s| text.contains(s)), "{text}");
+});
+
+check!(fn a_cycle_through_a_join_or_a_counter_is_found(builder: Builder in ANY) {
+    let (mut jobs, _) = reporting(builder);
+    for through_counter in [false, true] {
+        let (mutex, child, started) = (FiberMutex::new(()), FiberCounter::new(), FiberEvent::new());
+        let errors = Mutex::new(Vec::new());
+        let note = |result: engine_jobs::Result<()>| errors.lock().unwrap().extend(result.err());
+        jobs.enter(|cx| {
+            let mut guard = mutex.lock(cx).ok();
+            cx.scope(|s| {
+                s.spawn_counted(&child, |cx| (started.set(), note(mutex.lock(cx).map(drop))).0);
+                started.wait(cx).unwrap();
+                if through_counter {
+                    note(child.wait(cx));
+                    guard = None;
+                }
+            });
+        }).unwrap();
+        let kinds: Vec<_> = errors.lock().unwrap().iter().map(|error| error.kind()).collect();
+        assert_eq!(kinds, [ErrorKind::Deadlock]);
+    }
+});
+
+check!(fn a_job_that_waits_on_its_own_count_is_a_deadlock(builder: Builder in ANY) {
+    let ((mut jobs, _), counter, mut waited) = (reporting(builder), FiberCounter::new(), Ok(()));
+    jobs.enter(|cx| cx.scope(|s| s.spawn_counted(&counter, |cx| waited = counter.wait(cx)))).unwrap();
+    assert_eq!(waited.unwrap_err().kind(), ErrorKind::Deadlock);
+});
+
+check!(fn a_slow_outside_signal_is_reported_once_but_never_fails(builder: Builder in ANY) {
+    let (mut jobs, reports) = reporting(builder);
+    let (fence, mutex) = (FiberCounter::new(), FiberMutex::new(()));
+    let (ticket, handle) = (fence.ticket(), jobs.handle());
+    let line = line!() + 3;
+    let wait = |cx: &Cx| {
+        let _held = mutex.lock(cx)?;
+        Ok(fence.wait(cx)?)
+    };
+    let mut graph = FrameGraph::new();
+    graph.job("upload").try_run(wait);
+    graph.job("upload").try_run(wait);
+    let dump = thread::scope(|s| {
+        let outside = s.spawn(|| {
+            block_until(|| !reports.lock().unwrap().is_empty());
+            block_until(|| handle.dump().jobs.iter().filter(|j| j.waits_for.is_some()).count() == 2);
+            thread::sleep(ms(200));
+            (handle.dump(), reports.lock().unwrap().len(), drop(ticket))
+        });
+        jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
+        outside.join().unwrap()
+    });
+    let text = dump.0.to_string();
+    assert!(text.contains(&format!("waits for a FiberCounter at {}:{line}:", file!())), "{text}");
+    assert!(text.contains("job \"upload\"") && text.contains("a FiberMutex"), "{text}");
+    assert!(dump.1 >= 1 && handle.dump().jobs.is_empty());
+});
+
+check!(fn a_thread_lock_held_across_a_wait_is_reported_with_both_names(builder: Builder in ANY) {
+    let (mut jobs, reports) = reporting(builder);
+    let (lock, go) = (Mutex::new(()), FiberEvent::new());
+    let names_both = |report: &Report| {
+        let has = |name, waits| report.jobs.iter().any(|j| &*j.name == name && j.waits_for == waits);
+        has("holder", Some("a FiberEvent")) && has("wanter", None)
+    };
+    let mut graph = FrameGraph::new();
+    graph.job("holder").main_thread().try_run(|cx| {
+        let _held = lock.lock().unwrap();
+        Ok(go.wait(cx)?)
+    });
+    graph.job("wanter").main_thread().run(|_| {
+        assert!(matches!(lock.try_lock(), Err(TryLockError::WouldBlock)));
+        // Stands in for `lock`, which would never return.
+        block_until(|| reports.lock().unwrap().iter().any(names_both));
+        go.set();
+    });
+    jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
+    assert!(reports.lock().unwrap().iter().any(|report| report.to_string().contains("FiberMutex")));
+});
+
+check!(fn an_idle_system_and_a_long_sleep_are_not_stalls(builder: Builder in ANY) {
+    let (mut jobs, reports) = reporting(builder);
+    jobs.enter(|cx| cx.sleep(ms(150))).unwrap().unwrap();
+    thread::sleep(ms(100));
+    assert!(reports.lock().unwrap().is_empty());
+});
