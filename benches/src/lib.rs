@@ -1,1 +1,13 @@
-//! Benchmarks.
+//! The library behind `versus`, which races engine-jobs against its peers.
+//!
+//! A [`cases::Case`] describes a frame, each of the [`systems`] says how it runs that frame,
+//! [`method`] times them in turn, [`targets`] judges the times and [`report`] prints them.
+
+pub mod cases;
+pub mod method;
+mod probe;
+pub mod report;
+pub mod stopwatch;
+pub mod systems;
+pub mod targets;
+pub mod work;

@@ -1,0 +1,40 @@
+//! Checks that the benchmark runs its frames correctly. Nothing here depends on who wins.
+
+use std::process::{Command, Output};
+
+use engine_jobs_benches::{cases, method, systems};
+use engine_jobs_tools::generate::{Recipe, Shape};
+use serde_json::Value;
+
+fn versus(args: &str) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_versus")).args(args.split(' ')).output().unwrap()
+}
+
+#[test]
+fn every_system_runs_every_job_once_and_in_order() {
+    let game = Recipe::uniform(Shape::Game, 60).generate().unwrap();
+    let cases = cases::all(2, &[0], &[game]).unwrap();
+    for case in cases.iter().filter(|case| case.task.bodies().count() <= 100_000) {
+        for mut entrant in systems::entrants(case).unwrap() {
+            method::check_order(case, &mut entrant).unwrap();
+        }
+    }
+}
+
+#[test]
+fn check_fails_exactly_when_the_report_has_a_miss() {
+    let output = versus("chain --rounds 0 --seconds 0 --json --check");
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let [cell] = &report["cells"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!(cell["name"], "chain/0");
+    assert_eq!(cell["peers"][0]["system"], "rayon");
+    assert_eq!(cell["floor_ns"], cell["serial_ns"]);
+    assert_eq!(report["targets"][0]["met"], output.status.success());
+}
+
+#[test]
+fn a_filter_that_matches_nothing_lists_the_cases() {
+    let output = versus("wdie --rounds 0");
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("wide/0, layered/0"));
+}
