@@ -71,7 +71,8 @@ mod platform {
         }
     }
 
-    /// Gives this thread a stack for signal handlers unless it has one, as Rust's own threads do.
+    /// Gives this thread a stack for signal handlers unless it has a good one. Rust's is too small
+    /// for a crash reporter that expected the thread's own.
     pub fn ensure_signal_stack() {
         thread_local! {
             static OURS: SignalStack = SignalStack::install();
@@ -88,7 +89,7 @@ mod platform {
             unsafe {
                 let mut stack: libc::stack_t = mem::zeroed();
                 libc::sigaltstack(ptr::null(), &mut stack);
-                if stack.ss_flags & libc::SS_DISABLE == 0 {
+                if stack.ss_flags & libc::SS_DISABLE == 0 && stack.ss_size >= SIGNAL_STACK_BYTES {
                     return Self(Vec::new());
                 }
                 let mut memory = vec![0; SIGNAL_STACK_BYTES];

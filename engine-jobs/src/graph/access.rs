@@ -50,18 +50,20 @@ macro_rules! __access {
     (@offset $state:ty; $($field:tt)+) => { ::core::mem::offset_of!($state, $($field).+) };
     ($state:ty; [$(($kind:ident [$($mut:tt)?] $($field:tt)*))+];) => {{
         // The borrow checker refuses overlaps, union fields and packed fields here.
-        let borrows = |state: &mut $state| {
+        let _ = |state: &mut $state| {
             let _all_at_once = ($(&$($mut)? (*state) $(.$field)*,)+);
         };
+        // One value, so that lifetimes left out of `$state` are the same ones in every use.
+        let state = ::core::marker::PhantomData::<*mut $state>;
         // A raw pointer neither coerces nor varies, so each field keeps its exact type.
         let fields = ($($crate::__private::$kind::at(
-            &borrows,
+            state,
             |state| &raw mut (*state) $(.$field)*,
             $crate::__access!(@offset $state; $($field)*),
         )),+);
         let paths = &[$((::core::stringify!($($field).*), $crate::__private::$kind::<()>::WRITES)),+];
         // SAFETY: the offsets, types and paths all come from the same checked list.
-        unsafe { $crate::__private::declare_access(borrows, fields, paths) }
+        unsafe { $crate::__private::declare_access(state, fields, paths) }
     }};
 }
 
@@ -70,7 +72,7 @@ pub struct Access<S, A> {
     pub(super) fields: A,
     /// Each field's path, and whether it is written.
     pub(super) paths: &'static [(&'static str, bool)],
-    state: PhantomData<fn(S) -> S>,
+    state: PhantomData<*mut S>,
 }
 
 impl<S, A: Copy> Copy for Access<S, A> {}
@@ -86,11 +88,11 @@ impl<S, A: Copy> Clone for Access<S, A> {
 /// `paths` name the same parts.
 #[doc(hidden)]
 pub unsafe fn declare_access<S, A>(
-    _borrows: impl Fn(&mut S),
+    state: PhantomData<*mut S>,
     fields: A,
     paths: &'static [(&'static str, bool)],
 ) -> Access<S, A> {
-    Access { fields, paths, state: PhantomData }
+    Access { fields, paths, state }
 }
 
 /// What a list of fields becomes for one run of a job. The second parameter only tells the compiler
@@ -116,7 +118,7 @@ macro_rules! field {
         impl<T> $kind<T> {
             pub const WRITES: bool = $writes;
 
-            pub fn at<S>(_: &impl Fn(&mut S), _: fn(&mut S) -> *mut T, offset: usize) -> Self {
+            pub fn at<S>(_: PhantomData<*mut S>, _: fn(&mut S) -> *mut T, offset: usize) -> Self {
                 Self(offset, PhantomData)
             }
         }

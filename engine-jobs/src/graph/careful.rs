@@ -235,9 +235,10 @@ impl Run<'_> {
                 unstarted.start.max(from)..unstarted.end
             });
         let mut found = Search::Nothing;
+        let was_idle = !worker.has_other_work();
         for (seen, position) in positions.enumerate() {
             if (seen + 1) % JOBS_BETWEEN_CHECKS == 0
-                && (worker.has_other_work() || self.latch().is_last())
+                && (was_idle && worker.has_other_work() || self.latch().is_last())
             {
                 return found;
             }

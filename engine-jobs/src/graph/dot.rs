@@ -21,7 +21,8 @@ pub(super) fn to_dot(shape: &Shape, names: &[JobName]) -> String {
     }
     let mut drawn = HashSet::new();
     Hazards::default().for_each_edge(shape, |before, after, reason| {
-        if drawn.insert((before, after)) {
+        // A builder that was dropped leaves edges to a job that never came.
+        if (after as usize) < names.len() && drawn.insert((before, after)) {
             let _ = write!(dot, "  j{before} -> j{after}");
             if let Reason::Conflict { second, .. } = reason {
                 let _ =

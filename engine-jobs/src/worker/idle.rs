@@ -139,20 +139,25 @@ impl Worker {
         let hold = pool.board.hiding().and_then(|_| pool.board.try_hold())?;
         match hold.client().search(self) {
             Search::Found(place) => return Some(Found::Hidden(hold, place)),
-            Search::TiedTo(worker) => pool.beds.wake(worker),
+            // A plain wake would miss a worker between its own last search and its sleep.
+            Search::TiedTo(worker) => pool.interrupt(worker),
             Search::Nothing => {}
         }
         hold.release(0);
         None
     }
 
+    /// With one worker, nobody else is going to uncover the work.
+    fn search_if_urgent(&self) -> Option<Found> {
+        let pool = self.pool();
+        (pool.seats.len() == 1 || pool.board.is_urgent()).then(|| self.search())?
+    }
+
     /// Looks for work until it finds some, or has been idle for long enough to sleep.
     fn spin(&self) -> Option<Found> {
         let pool = self.pool();
-        let alone = pool.seats.len() == 1;
-        let urgent = || (alone || pool.board.is_urgent()).then(|| self.search())?;
         self.lookout.ticket.set(None);
-        if let Some(found) = self.steal().or_else(urgent) {
+        if let Some(found) = self.steal().or_else(|| self.search_if_urgent()) {
             return Some(found);
         }
         let start = Instant::now();
@@ -209,7 +214,8 @@ impl Worker {
 
 impl Sleeper for Worker {
     fn sees_work(&self) -> bool {
-        self.has_mail() || self.sees_unstarted_work()
+        // A search can be the last to leave a frame, and so wake this worker's own fiber.
+        self.has_own_work() || self.sees_unstarted_work()
     }
 
     fn sees_hidden_work(&self) -> bool {
@@ -252,7 +258,7 @@ impl Fiber {
             let now = worker.sees_hidden_work().then(Instant::now)?;
             worker.look_is_due(now).then(|| worker.look(now, true))?
         };
-        if let Some(found) = worker.steal().or_else(look) {
+        if let Some(found) = worker.steal().or_else(|| worker.search_if_urgent()).or_else(look) {
             // Rescued jobs are now in our queue, and still owed their turn.
             worker.owes_a_turn.set(matches!(found, Found::Own));
             self.run_found(found);

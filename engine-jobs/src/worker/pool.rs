@@ -64,7 +64,7 @@ pub(crate) struct Counts {
 pub(super) struct Mailbox {
     /// A stack of woken fibers.
     pub woken: AtomicPtr<Fiber>,
-    /// Asks the worker to check its waits for cancellation, and the pool for shutdown.
+    /// Asks the worker to look afresh: at its waits, for hidden work, and for shutdown.
     pub interrupted: AtomicBool,
 }
 

@@ -1,0 +1,148 @@
+//! A warmed-up frame allocates nothing, on any thread. The count is of the whole process, so this
+//! file has one test and no harness.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use engine_jobs::{
+    CancelToken, Cx, FiberCounter, FiberEvent, FiberMutex, FiberSemaphore, FrameGraph, GraphCache,
+    JobSystem, access,
+};
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: it passes everything on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocations_in(f: impl FnOnce()) -> usize {
+    let before = ALLOCATIONS.load(Relaxed);
+    f();
+    ALLOCATIONS.load(Relaxed) - before
+}
+
+struct World {
+    frame: usize,
+    particles: Vec<f32>,
+    energy: f32,
+}
+
+fn burn(micros: u64) {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_micros(micros) {}
+}
+
+fn every_kind_of_wait(cx: &Cx) -> engine_jobs::Result<()> {
+    let (all, go, never) = (FiberCounter::new(), FiberEvent::new(), FiberEvent::new());
+    let (mutex, permits) = (FiberMutex::new(0), FiberSemaphore::new(2));
+    cx.scope(|s| {
+        for _ in 0..100 {
+            s.spawn_counted(&all, |cx| {
+                go.wait(cx).unwrap();
+                let _permit = permits.acquire(cx).unwrap();
+                *mutex.lock(cx).unwrap() += 1;
+            });
+        }
+        let big = [7u8; 600];
+        let task = s.spawn_task(move |_| big[599])?;
+        cx.sleep(Duration::from_micros(20))?;
+        go.set();
+        all.wait(cx)?;
+        task.join()
+    })?;
+    assert!(never.wait_timeout(cx, Duration::from_micros(5)).is_err());
+    let cancelled = cx.group(|g| {
+        g.spawn(|cx| {
+            assert!(never.wait(cx).is_err());
+            Ok(())
+        });
+        cx.yield_now().map(|()| g.cancel())
+    });
+    drop(cancelled);
+    cx.yield_now()
+}
+
+/// Its costs jump and shift after the warm-up, which forces rescues and replanning.
+fn declare(graph: &mut FrameGraph<'_, World>, extra_jobs: usize) {
+    graph.job("move").access(access!(World: &mut particles)).run(|cx, particles| {
+        cx.for_each_mut(particles, |_, i, p| *p += i as f32);
+        cx.for_each_chunk_mut(particles, |_, _, chunk| chunk.reverse());
+    });
+    let sum = graph.job("sum").access(access!(World: &particles, &mut energy)).run(|cx, (p, e)| {
+        *e = cx.reduce(0..p.len(), || 0.0, |_, i| p[i], |a, b| a + b);
+    });
+    graph.job("waits").try_run(|cx| Ok(every_kind_of_wait(cx)?));
+    graph.job("leaves").run(|cx| cx.scope(|s| (0..3000).for_each(|_| s.spawn(|_| {}))));
+    let mut last = sum;
+    for index in 0..300 + extra_jobs {
+        let job = graph.job("tiny").after_all((index % 3 == 0).then_some(last));
+        last = job.access(access!(World: &frame)).try_run(move |cx, &frame| {
+            match (frame / 50, index) {
+                (1, 0..20) | (3, 100..) => burn(3),
+                (2, 7) => burn(200),
+                (4, 9) => cx.sleep(Duration::from_micros(30))?,
+                _ => {}
+            }
+            Ok(())
+        });
+    }
+    graph.job("present").main_thread().access(access!(World: &mut frame)).run(|_, n| *n += 1);
+}
+
+fn steady_allocations(mut frame: impl FnMut(&mut World)) -> usize {
+    let mut world = World { frame: 0, particles: vec![0.0; 20_000], energy: 0.0 };
+    (0..8).for_each(|_| frame(&mut world));
+    let count = allocations_in(|| (0..292).for_each(|_| frame(&mut world)));
+    assert_eq!(world.frame, 300);
+    count
+}
+
+fn main() {
+    std::thread::spawn(|| {
+        std::thread::sleep(Duration::from_secs(300));
+        eprintln!("hung");
+        std::process::exit(1);
+    });
+    assert!(allocations_in(|| drop(std::hint::black_box(Box::new(0)))) > 0);
+    for workers in [1, 2, 3, 8] {
+        let builder = || JobSystem::builder().workers(workers);
+        let mut jobs = builder().build().unwrap();
+        let mut graph = FrameGraph::new();
+        declare(&mut graph, 0);
+        let (mut frame, token) = (graph.compile().unwrap(), CancelToken::new());
+        let compiled = steady_allocations(|world| match world.frame % 10 {
+            9 => jobs.cancellable().token(&token).run(&mut frame, world).unwrap(),
+            _ => jobs.run(&mut frame, world).unwrap(),
+        });
+        assert_eq!(compiled, 0, "a compiled graph on {workers} workers");
+
+        let mut cache = GraphCache::new();
+        let redeclared = steady_allocations(|world| {
+            let extra_jobs = world.frame / 3 % 2 * 10;
+            jobs.run_declared(&mut cache, world, |graph| declare(graph, extra_jobs)).unwrap();
+        });
+        assert_eq!(redeclared, 0, "a redeclared graph on {workers} workers");
+
+        let mut jobs = builder().max_jobs(256).fixed_budget().build().unwrap();
+        let first_call = allocations_in(|| jobs.enter(every_kind_of_wait).unwrap().unwrap());
+        assert_eq!(first_call, 0, "a fixed budget on {workers} workers");
+    }
+    println!("no allocation in any warmed-up frame");
+}
