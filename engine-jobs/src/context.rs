@@ -5,7 +5,7 @@ use std::any::Any;
 use std::panic::Location;
 use std::time::{Duration, Instant};
 
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::worker::{Activation, Awaited, Context, Fiber, Local, Rule, WaitQueue};
 
 /// A running job's link to the scheduler. Everything that can suspend the job takes one.
@@ -70,8 +70,10 @@ impl Cx {
     #[track_caller]
     pub fn sleep(&self, duration: Duration) -> Result<()> {
         let (never, until) = (WaitQueue::new(0), Instant::now().checked_add(duration));
-        let awaited = Awaited::Other("the end of a sleep");
-        self.0.wait_on(&never, Rule::Positive, awaited, until, Location::caller()).map(drop)
+        match self.0.wait_on(&never, Rule::Positive, Awaited::Sleep, until, Location::caller()) {
+            Err(error) if error.kind() == ErrorKind::TimedOut => Ok(()),
+            interrupted => interrupted,
+        }
     }
 
     /// Fails if this job, its group or its frame has been cancelled. Call it now and then in long

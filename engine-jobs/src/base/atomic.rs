@@ -27,8 +27,10 @@ pub(crate) struct Tally(AtomicU64);
 
 impl Tally {
     #[inline]
-    pub fn bump(&self) {
-        self.0.store(self.get() + 1, Relaxed);
+    pub fn bump(&self) -> u64 {
+        let count = self.get() + 1;
+        self.0.store(count, Relaxed);
+        count
     }
 
     #[inline]

@@ -7,11 +7,12 @@ use std::ops::{Deref, DerefMut};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::alarm::Alarm;
-use super::atomic::{Acquire, AtomicBool, Relaxed, Release, spin_until};
+use super::atomic::{Acquire, AtomicUsize, Relaxed, Release, spin_until};
 
 #[derive(Default)]
 pub(crate) struct Biased<T> {
-    owner_inside: AtomicBool,
+    /// A whole word, since loading the alarm from the word just stored to would stall.
+    owner_inside: AtomicUsize,
     visited: Alarm,
     visitors: Mutex<()>,
     value: UnsafeCell<T>,
@@ -25,27 +26,27 @@ impl<T> Biased<T> {
     /// Only one thread ever calls this, and `f` neither unwinds nor takes this lock again.
     #[inline(always)]
     pub unsafe fn own<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
-        self.owner_inside.store(true, Relaxed);
+        self.owner_inside.store(1, Relaxed);
         if self.visited.is_raised() {
             self.wait_for_visitor();
         }
         // SAFETY: no visitor is inside, and the next one sees `owner_inside`.
         let result = f(unsafe { &mut *self.value.get() });
-        self.owner_inside.store(false, Release);
+        self.owner_inside.store(0, Release);
         result
     }
 
     #[cold]
     fn wait_for_visitor(&self) {
-        self.owner_inside.store(false, Release);
+        self.owner_inside.store(0, Release);
         let _no_visitor = self.visitors.lock();
-        self.owner_inside.store(true, Relaxed);
+        self.owner_inside.store(1, Relaxed);
     }
 
     pub fn visit(&self) -> Visit<'_, T> {
         let turn = self.visitors.lock();
         self.visited.raise();
-        spin_until(|| !self.owner_inside.load(Acquire));
+        spin_until(|| self.owner_inside.load(Acquire) == 0);
         Visit { lock: self, _turn: turn }
     }
 }

@@ -22,7 +22,7 @@ impl<Y> Coroutine<Y> {
     }
 
     /// Runs until the next suspension, or to the end, which gives `None`.
-    #[inline]
+    #[inline(always)]
     pub fn resume(&mut self) -> Option<Y> {
         match self.0.resume(()) {
             CoroutineResult::Yield(value) => Some(value),

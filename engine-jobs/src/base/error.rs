@@ -68,6 +68,10 @@ impl Error {
         Self::new(ErrorKind::Cancelled, "was cancelled")
     }
 
+    pub(crate) fn timed_out() -> Self {
+        Self::new(ErrorKind::TimedOut, "timed out")
+    }
+
     pub(crate) fn from_panic(payload: Payload) -> Self {
         let message = (payload.downcast_ref::<&str>().copied())
             .or_else(|| payload.downcast_ref::<String>().map(String::as_str))

@@ -3,14 +3,40 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 type Link = Option<NonNull<Links>>;
 
-#[derive(Default)]
+/// Unset until the member joins a list.
 pub(crate) struct Links {
-    previous: Cell<Link>,
-    next: Cell<Link>,
+    previous: Slot,
+    next: Slot,
+}
+
+impl Default for Links {
+    #[inline]
+    fn default() -> Self {
+        let unset = || Slot(Cell::new(MaybeUninit::uninit()));
+        Self { previous: unset(), next: unset() }
+    }
+}
+
+struct Slot(Cell<MaybeUninit<Link>>);
+
+impl Slot {
+    #[inline]
+    fn set(&self, link: Link) {
+        self.0.set(MaybeUninit::new(link));
+    }
+
+    /// # Safety
+    /// The member is listed.
+    #[inline]
+    unsafe fn get(&self) -> Link {
+        // SAFETY: `push_back` set it.
+        unsafe { self.0.get().assume_init() }
+    }
 }
 
 /// # Safety

@@ -14,3 +14,4 @@ pub(crate) mod slots;
 pub(crate) mod stack;
 pub(crate) mod ticket_set;
 pub(crate) mod trace;
+pub(crate) mod word_lock;

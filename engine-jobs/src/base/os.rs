@@ -34,6 +34,22 @@ mod platform {
         usize::try_from(unsafe { libc::sched_getcpu() }).ok()
     }
 
+    pub fn current_thread() -> usize {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::syscall(libc::SYS_gettid) as usize }
+    }
+
+    /// Confines `thread`, an id from `current_thread`, to `cpus`.
+    pub fn confine(thread: usize, cpus: &[usize]) -> bool {
+        // SAFETY: all-zero is the empty set, and the kernel is told the set's size.
+        unsafe {
+            let mut set: libc::cpu_set_t = std::mem::zeroed();
+            let known = cpus.iter().filter(|&&cpu| cpu < libc::CPU_SETSIZE as usize);
+            known.for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
+            libc::sched_setaffinity(thread as libc::pid_t, size_of_val(&set), &set) == 0
+        }
+    }
+
     /// By default the kernel may end this thread's timed sleeps 50 µs late.
     pub fn sharpen_timers() {
         // SAFETY: the call takes no pointer.
@@ -60,6 +76,14 @@ mod platform {
 
     pub fn current_cpu() -> Option<usize> {
         None
+    }
+
+    pub fn current_thread() -> usize {
+        0
+    }
+
+    pub fn confine(_thread: usize, _cpus: &[usize]) -> bool {
+        false
     }
 
     pub fn sharpen_timers() {}

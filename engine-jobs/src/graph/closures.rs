@@ -6,12 +6,12 @@ use bumpalo::Bump;
 use crate::base::error::Error;
 use crate::context::Cx;
 
-/// A job's failure, one word wide so that success costs a test of a register.
+/// A job's failure. It is written through a reference, so that a small job can end in a tail call.
 pub(super) type Failure = Option<Box<Error>>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Call {
-    function: unsafe fn(*mut u8, &Cx, *mut u8) -> Failure,
+    function: unsafe fn(*mut u8, &Cx, *mut u8, &mut Failure),
     closure: *mut u8,
 }
 
@@ -20,9 +20,9 @@ impl Call {
     /// The closure is alive and not running, this thread is one that it may run on, and `state` is
     /// the frame's, with the job's fields free for it (G1).
     #[inline]
-    pub unsafe fn run(self, cx: &Cx, state: *mut u8) -> Failure {
+    pub unsafe fn run(self, cx: &Cx, state: *mut u8, failure: &mut Failure) {
         // SAFETY: the caller's promise.
-        unsafe { (self.function)(self.closure, cx, state) }
+        unsafe { (self.function)(self.closure, cx, state, failure) }
     }
 }
 
@@ -39,8 +39,12 @@ impl Closures {
     #[inline]
     pub unsafe fn push<F: FnMut(&Cx, *mut u8) -> Failure>(&mut self, closure: F) {
         let closure = std::ptr::from_mut(self.arena.alloc(closure)).cast::<u8>();
-        // SAFETY: `Call::run` passes the pointer made above, on its caller's terms.
-        let function = |f: *mut u8, cx: &Cx, state| unsafe { (*f.cast::<F>())(cx, state) };
+        let function = |f: *mut u8, cx: &Cx, state, failure: &mut Failure| {
+            // SAFETY: `Call::run` passes the pointer made above, on its caller's terms.
+            if let failed @ Some(_) = unsafe { (*f.cast::<F>())(cx, state) } {
+                *failure = failed;
+            }
+        };
         self.calls.push(Call { function, closure });
         if std::mem::needs_drop::<F>() {
             // SAFETY: `clear` passes the pointer made above, once.

@@ -212,6 +212,11 @@ impl Run<'_> {
     fn follow_plan(&self, cx: &Cx, batch: usize) -> Result<(), Stop> {
         let Range { start, end } = self.plan.batches[batch].positions();
         let cursor = self.cursor(batch);
+        let arrive_at =
+            |position| match self.arrive_at(cursor, self.progress.stamp + position as u64) {
+                true => Ok(()),
+                false => Err(Stop { position, failure: None }),
+            };
         let observed = match cx.fiber().is_traced() || self.root.context.cancel.is_some() {
             true => start..end,
             false => self.window.start.clamp(start, end)..self.window.end.clamp(start, end),
@@ -221,7 +226,7 @@ impl Run<'_> {
         } else {
             self.run_plainly(cx, cursor, start..observed.start)?;
             for position in observed.clone() {
-                self.arrive_at(cursor, position)?;
+                arrive_at(position)?;
                 // SAFETY: G1: this batch has been released, and the frame is not careful.
                 if let failure @ Some(_) = unsafe { self.run_observed(cx, position) } {
                     return Err(Stop { position, failure });
@@ -229,25 +234,33 @@ impl Run<'_> {
             }
             self.run_plainly(cx, cursor, observed.end..end)?;
         }
-        self.arrive_at(cursor, end)
+        arrive_at(end)
     }
 
-    /// Claims the job at `position`, and says that all before it are done (G2).
+    /// Says that the jobs before `mark`, a stamped position, are done, and claims the one there.
+    /// Returns false if the frame has turned careful (G2).
     #[inline(always)]
-    fn arrive_at(&self, cursor: &AtomicU64, position: usize) -> Result<(), Stop> {
-        cursor.store(self.progress.stamp + position as u64, Release);
-        if self.alarm.is_raised() { Err(Stop { position, failure: None }) } else { Ok(()) }
+    fn arrive_at(&self, cursor: &AtomicU64, mark: u64) -> bool {
+        cursor.store(mark, Release);
+        !self.alarm.is_raised()
     }
 
     #[inline(never)]
     fn run_plainly(&self, cx: &Cx, cursor: &AtomicU64, span: Range<usize>) -> Result<(), Stop> {
         let calls = &self.declared.closures.calls[..];
-        for (position, &job) in (span.start..).zip(&self.plan.order[span]) {
-            self.arrive_at(cursor, position)?;
-            // SAFETY: G1: this batch has been released, and the frame is not careful.
-            if let failure @ Some(_) = unsafe { calls[job as usize].run(cx, self.state) } {
-                return Err(Stop { position, failure });
+        let mut mark = self.progress.stamp + span.start as u64;
+        let stop = |mark: u64, failure| Err(Stop { position: mark as u32 as usize, failure });
+        let mut failure = None;
+        for &job in &self.plan.order[span] {
+            if !self.arrive_at(cursor, mark) {
+                return stop(mark, None);
             }
+            // SAFETY: the plan is of these jobs. G1: the batch is released, and nobody is careful.
+            unsafe { calls.get_unchecked(job as usize).run(cx, self.state, &mut failure) };
+            if failure.is_some() {
+                return stop(mark, failure);
+            }
+            mark += 1;
         }
         Ok(())
     }
@@ -262,12 +275,13 @@ impl Run<'_> {
             return Some(Box::new(Error::cancelled()));
         }
         let _zone = fiber.job_zone();
-        let (call, suspensions) = (self.declared.closures.calls[job], fiber.suspensions());
+        let (call, waits) = (self.declared.closures.calls[job], fiber.waits());
         let start = self.window.contains(&position).then(Instant::now);
+        let mut failure = None;
         // SAFETY: the caller's promise.
-        let failure = unsafe { call.run(cx, self.state) };
+        unsafe { call.run(cx, self.state, &mut failure) };
         if let Some(start) = start {
-            self.samples[job].record(start.elapsed(), fiber.suspensions() != suspensions);
+            self.samples[job].record(start.elapsed(), fiber.waits() != waits);
         }
         failure
     }

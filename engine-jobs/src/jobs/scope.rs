@@ -118,11 +118,10 @@ impl<'scope> Spawner<'scope> {
             started: Latch::new(self.fiber, 0),
         };
         let handed = NonNull::from(&mut handed);
-        let room = Awaited::Other("room to spawn (see `max_jobs`)");
         // SAFETY: as in `try_queue`; the job stays in this frame until it has started.
         unsafe {
             self.fiber.worker().push(handed.cast());
-            (*handed.as_ptr()).started.wait(self.fiber, 1, room, None);
+            (*handed.as_ptr()).started.wait(self.fiber, 1, Awaited::Room, None);
         }
     }
 }

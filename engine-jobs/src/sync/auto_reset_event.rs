@@ -5,8 +5,6 @@ use super::waiter::{Waiter, wait};
 use crate::base::error::Result;
 use crate::worker::{Awaited, Rule, WaitQueue};
 
-const AWAITED: Awaited = Awaited::Other("a FiberAutoResetEvent");
-
 /// A signal that lets one waiter through, and is used up by that.
 ///
 /// ```
@@ -40,13 +38,13 @@ impl FiberAutoResetEvent {
     #[inline]
     #[track_caller]
     pub fn wait(&self, waiter: &impl Waiter) -> Result<()> {
-        wait(waiter.job(), &self.0, Rule::TakeOne, AWAITED, None)
+        wait(waiter.job(), &self.0, Rule::TakeOne, Awaited::AutoResetEvent, None)
     }
 
     /// As [`Self::wait`], but fails with `TimedOut` after `timeout`.
     #[track_caller]
     pub fn wait_timeout(&self, waiter: &impl Waiter, timeout: Duration) -> Result<()> {
-        wait(waiter.job(), &self.0, Rule::TakeOne, AWAITED, Some(timeout))
+        wait(waiter.job(), &self.0, Rule::TakeOne, Awaited::AutoResetEvent, Some(timeout))
     }
 }
 

@@ -5,8 +5,6 @@ use super::waiter::{Waiter, wait};
 use crate::base::error::Result;
 use crate::worker::{Awaited, Rule, WaitQueue};
 
-const AWAITED: Awaited = Awaited::Other("a FiberEvent");
-
 /// A flag to wait for. Once set, it lets every waiter through until it is reset.
 ///
 /// ```
@@ -46,13 +44,13 @@ impl FiberEvent {
     #[inline]
     #[track_caller]
     pub fn wait(&self, waiter: &impl Waiter) -> Result<()> {
-        wait(waiter.job(), &self.0, Rule::Positive, AWAITED, None)
+        wait(waiter.job(), &self.0, Rule::Positive, Awaited::Event, None)
     }
 
     /// As [`Self::wait`], but fails with `TimedOut` after `timeout`.
     #[track_caller]
     pub fn wait_timeout(&self, waiter: &impl Waiter, timeout: Duration) -> Result<()> {
-        wait(waiter.job(), &self.0, Rule::Positive, AWAITED, Some(timeout))
+        wait(waiter.job(), &self.0, Rule::Positive, Awaited::Event, Some(timeout))
     }
 }
 

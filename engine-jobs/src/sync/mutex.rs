@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::waiter::{Waiter, blame, wait};
 use crate::base::atomic::{AtomicUsize, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::word_lock::thread_address;
 use crate::context::Cx;
 use crate::worker::{Awaited, Rule, WaitQueue};
 
@@ -39,11 +40,7 @@ unsafe impl<T: ?Sized + Send> Sync for FiberMutex<T> {}
 /// A child that runs on its parent's fiber counts as its parent: the parent cannot unlock until
 /// that child has ended.
 fn identity(job: Option<&Cx>) -> usize {
-    thread_local!(static THREAD: u8 = const { 0 });
-    job.map_or_else(
-        || THREAD.with(|byte| ptr::from_ref(byte).addr()),
-        |cx| ptr::from_ref(cx).addr(),
-    )
+    job.map_or_else(thread_address, |cx| ptr::from_ref(cx).addr())
 }
 
 impl<T> FiberMutex<T> {

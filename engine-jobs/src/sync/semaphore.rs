@@ -5,8 +5,6 @@ use super::waiter::{Waiter, wait};
 use crate::base::error::Result;
 use crate::worker::{Awaited, Rule, WaitQueue};
 
-const AWAITED: Awaited = Awaited::Other("a FiberSemaphore");
-
 /// A number of permits, handed out in the order that they were asked for.
 ///
 /// ```
@@ -58,13 +56,14 @@ impl FiberSemaphore {
     #[inline]
     #[track_caller]
     pub fn acquire(&self, waiter: &impl Waiter) -> Result<Permit<'_>> {
-        wait(waiter.job(), &self.0, Rule::TakeOne, AWAITED, None).map(|()| Permit(self))
+        wait(waiter.job(), &self.0, Rule::TakeOne, Awaited::Semaphore, None).map(|()| Permit(self))
     }
 
     /// As [`Self::acquire`], but fails with `TimedOut` after `timeout`.
     #[track_caller]
     pub fn acquire_timeout(&self, waiter: &impl Waiter, timeout: Duration) -> Result<Permit<'_>> {
-        wait(waiter.job(), &self.0, Rule::TakeOne, AWAITED, Some(timeout)).map(|()| Permit(self))
+        wait(waiter.job(), &self.0, Rule::TakeOne, Awaited::Semaphore, Some(timeout))
+            .map(|()| Permit(self))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::time::{Duration, Instant};
 
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::context::Cx;
 use crate::worker::{Awaited, Rule, WaitQueue};
 
@@ -62,7 +62,7 @@ pub(super) fn blame(job: Option<&Cx>, error: Error) -> Error {
     }
 }
 
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub(super) fn wait(
     job: Option<&Cx>,
@@ -72,9 +72,8 @@ pub(super) fn wait(
     timeout: Option<Duration>,
 ) -> Result<()> {
     let until = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-    let passed = match job {
-        Some(cx) => cx.fiber().wait_on(queue, rule, awaited, until, Location::caller())?,
-        None => queue.block_thread(rule, until),
-    };
-    if passed { Ok(()) } else { Err(blame(job, Error::new(ErrorKind::TimedOut, "timed out"))) }
+    match job {
+        Some(cx) => cx.fiber().wait_on(queue, rule, awaited, until, Location::caller()),
+        None => queue.block_thread(rule, until).then_some(()).ok_or_else(Error::timed_out),
+    }
 }

@@ -27,7 +27,6 @@ pub struct JobSystem {
     caller: Box<Worker>,
     threads: Arc<Threads>,
     watchdog: Arc<Watchdog>,
-    cpus: Vec<Option<usize>>,
 }
 
 impl Builder {
@@ -52,26 +51,28 @@ impl Builder {
         let mut seeds = seeds.into_iter();
         let caller = Box::new(Worker::new(pool.clone(), seeds.next().expect("one worker or more")));
         // From here on, an early return drops the system and so ends the threads started so far.
-        let mut system = JobSystem { caller, threads, watchdog, cpus: vec![None] };
+        let system = JobSystem { caller, threads, watchdog };
         if watch_at_once {
             system.watchdog.start(&pool)?;
         }
-        let mut cpus = choose_cpus(limits.workers - 1).into_iter().filter(|_| self.pin);
+        let mut cpus = choose_cpus(limits.workers).into_iter().filter(|_| self.pin);
+        if let Some(cpu) = cpus.next().filter(|_| limits.workers > 1) {
+            pool.pins.leave_to_caller(cpu);
+        }
         for (seed, index) in seeds.zip(1..) {
             let (pool, cpu, name) = (pool.clone(), cpus.next(), format!("jobs-worker-{index}"));
             let (started, has_started) = mpsc::channel();
             system.threads.spawn(name.clone(), Some(index), move || {
-                let pinned = cpu.filter(|&cpu| core_affinity::set_for_current(cpu));
+                cpu.inspect(|&cpu| pool.pins.pin(index, cpu));
                 os::sharpen_timers();
                 trace::start_thread(Some(&name));
                 let worker = Worker::new(pool, seed);
-                let _ = started.send(pinned.map(|cpu| cpu.id));
+                let _ = started.send(());
                 drop(started);
                 worker.run_until_shutdown();
             })?;
             let unused = || format!("the spawn hook did not run worker {index}");
-            let cpu = has_started.recv().map_err(|_| Error::new(ErrorKind::System, unused()))?;
-            system.cpus.push(cpu);
+            has_started.recv().map_err(|_| Error::new(ErrorKind::System, unused()))?;
         }
         Ok(system)
     }
@@ -146,12 +147,12 @@ impl JobSystem {
 
     /// How many threads run jobs, this one included.
     pub fn workers(&self) -> usize {
-        self.cpus.len()
+        self.caller.pool().limits.workers
     }
 
-    /// For each worker, the CPU that it was pinned to, if it was.
-    pub fn pinned_cpus(&self) -> &[Option<usize>] {
-        &self.cpus
+    /// For each worker, the CPU that it is pinned to at this moment, if any.
+    pub fn pinned_cpus(&self) -> Vec<Option<usize>> {
+        (0..self.workers()).map(|worker| self.caller.pool().pins.cpu_of(worker)).collect()
     }
 
     /// Counts and high-water marks so far. It takes a system call for each stack.

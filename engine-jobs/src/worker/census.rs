@@ -6,13 +6,13 @@ use super::activation::Activation;
 use super::fiber::Fiber;
 use super::pool::{Pool, Seat};
 use super::wait::{Awaited, Site, Wait};
-use crate::base::atomic::Relaxed;
+use crate::base::atomic::{Acquire, Relaxed};
 use crate::base::biased::Visit;
 use crate::base::error::Error;
 use crate::base::list::List;
 use crate::base::name::JobName;
 
-/// While this exists no job starts, ends, parks or resumes, though running jobs run on (W4).
+/// While this exists no job starts, ends or resumes, though running jobs run on and may park (W4).
 pub(crate) struct Census<'a> {
     pool: &'a Pool,
     rosters: &'a [Visit<'a, List<Fiber>>],
@@ -55,7 +55,10 @@ impl Census<'_> {
                 let fiber = fiber.as_ptr().cast_const();
                 // SAFETY: W4.
                 let (top, wait) = unsafe {
-                    ((*fiber).top.get().as_ref()?, (*fiber).wait.get().cast::<Wait<'_>>().as_ref())
+                    (
+                        (*fiber).top.get().as_ref()?,
+                        (*fiber).wait.load(Acquire).cast::<Wait<'_>>().as_ref(),
+                    )
                 };
                 Some(Sighting { worker, pool: self.pool, fiber, top, wait })
             })
@@ -111,7 +114,7 @@ impl Sighting<'_> {
             Awaited::Counter => Some(ptr::from_ref(wait.leaf?.queue).addr()),
             // SAFETY: the parked fiber borrows the mutex.
             Awaited::Mutex(holder) => Some(unsafe { (*holder).load(Relaxed) }),
-            Awaited::Frame | Awaited::Other(_) => None,
+            _ => None,
         }
     }
 

@@ -15,6 +15,7 @@ use super::idle::Lookout;
 use super::job::Job;
 use super::pool::{Pool, Seat, WorkerSeed};
 use super::wait::Wait;
+use super::wait_queue::{WaitQueue, Waiter};
 use crate::base::atomic::{Acquire, Relaxed, SeqCst};
 use crate::base::coroutine::Coroutine;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -26,7 +27,7 @@ use crate::base::stack::Stack;
 use crate::base::trace::{Event, Zone, profiler_connected};
 
 /// Fibers that keep waking each other let one new job in after this many turns.
-const TURNS_BEFORE_A_NEW_JOB: u32 = 512;
+const TURNS_BEFORE_A_NEW_JOB: u64 = 512;
 
 thread_local! {
     static CURRENT: Cell<*const Worker> = const { Cell::new(ptr::null()) };
@@ -46,10 +47,14 @@ pub(crate) struct Worker {
     pub(super) owes_a_turn: Cell<bool>,
     pub(super) finished: Cell<bool>,
     has_waited: Cell<bool>,
+    /// Set while a fiber is resuming the others.
+    has_host: Cell<bool>,
     stacks: RefCell<Vec<Stack>>,
     pub(super) timed_waits: RefCell<List<Wait<'static>>>,
     /// No later than the first of their deadlines.
     pub(super) next_deadline: Cell<Option<Instant>>,
+    /// The newest of this worker's waiters that others can follow, and its queue.
+    pub(super) leader: Cell<Option<(*const WaitQueue, *const Waiter)>>,
     pub(super) lookout: Lookout,
 }
 
@@ -71,9 +76,11 @@ impl Worker {
             owes_a_turn: Cell::new(false),
             finished: Cell::new(false),
             has_waited: Cell::new(false),
+            has_host: Cell::new(false),
             stacks: RefCell::new(stacks),
             timed_waits: RefCell::default(),
             next_deadline: Cell::new(None),
+            leader: Cell::new(None),
             lookout: Lookout::new(pool.seats.len()),
             pool,
         }
@@ -140,6 +147,7 @@ impl Worker {
         let stack = self.take_stack().expect("the caller keeps a stack for this");
         self.finished.set(false);
         self.pool.calls.fetch_add(1, SeqCst);
+        self.pool.pins.make_way_for_caller();
         let body = |fiber: &Fiber| {
             Activation::new(context, None).run(fiber, || root(fiber));
             self.finished.set(true);
@@ -156,47 +164,87 @@ impl Worker {
     fn drive(&self, first: Option<Coroutine<Suspended>>) {
         CURRENT.set(self);
         if let Some(first) = first {
-            self.resume(first);
+            self.start(first);
         }
-        let mut turns = 0;
         while !self.finished.get() {
-            let zone = profiler_connected().then(|| Zone::open(Event::Switch));
-            self.poll();
-            turns += 1;
-            let new_job_first = self.owes_a_turn.get() || turns > TURNS_BEFORE_A_NEW_JOB;
-            let stack = (new_job_first || !self.has_ready()).then(|| self.take_stack()).flatten();
-            drop(zone);
-            if let Some(stack) = stack {
-                turns = 0;
-                self.owes_a_turn.set(new_job_first);
-                self.start_working(stack);
-            } else if let Some(fiber) = self.next_ready() {
-                self.seat().counts.switches.bump();
-                self.running.set(fiber);
-                self.resume(fiber.parked.take().expect("a ready fiber is parked"));
-            } else if let Some(stack) = self.wait_for_a_stack() {
-                self.start_working(stack);
+            self.resume_ready(ptr::null());
+            if !self.finished.get() {
+                self.start_working();
             }
         }
         CURRENT.set(ptr::null());
     }
 
-    fn start_working(&self, stack: Stack) {
-        // SAFETY: the fiber parks only inside a job, and a worker finishes only when every job has.
-        self.resume(unsafe { Fiber::spawn(self, stack, Fiber::work) });
+    /// Resumes ready fibers until there are none, new jobs are owed a turn, or it is the turn of
+    /// `host`, which gives true.
+    #[inline(always)]
+    fn resume_ready(&self, host: *const Fiber) -> bool {
+        let switches = &self.seat().counts.switches;
+        loop {
+            let zone = profiler_connected().then(|| Zone::open(Event::Switch));
+            self.poll();
+            let next = if self.owes_a_turn.get() { None } else { self.next_ready() };
+            drop(zone);
+            let Some(fiber) = next else { return false };
+            if switches.bump().is_multiple_of(TURNS_BEFORE_A_NEW_JOB) {
+                self.owes_a_turn.set(true);
+            }
+            self.running.set(fiber);
+            if ptr::eq(fiber, host) {
+                return true;
+            }
+            // SAFETY: a ready fiber is parked, and only its worker touches its coroutine (W1).
+            unsafe { self.resume(fiber.parked.get().cast()) };
+        }
     }
 
-    #[inline]
-    fn resume(&self, mut coroutine: Coroutine<Suspended>) {
-        let Some(fiber) = coroutine.resume() else {
+    /// Lets a fiber that is about to suspend resume the ready ones itself, which halves the
+    /// switches between two that wake each other. Returns true if its own turn came meanwhile.
+    #[inline(always)]
+    pub(super) fn resume_ready_from(&self, host: &Fiber) -> bool {
+        self.has_ready() && !self.has_host.replace(true) && {
+            let woken = self.resume_ready(host);
+            self.has_host.set(false);
+            woken
+        }
+    }
+
+    /// Starts a fiber that looks for jobs, unless there is no stack for one and a parked fiber can
+    /// go on instead.
+    #[inline(never)]
+    fn start_working(&self) {
+        let Some(stack) = self.take_stack().or_else(|| self.wait_for_a_stack()) else {
+            return self.owes_a_turn.set(false);
+        };
+        // SAFETY: the fiber parks only inside a job, and a worker finishes only when every job has.
+        self.start(unsafe { Fiber::spawn(self, stack, Fiber::work) });
+    }
+
+    /// Runs a fiber that is new or ending. If it parks, its coroutine moves onto its own stack.
+    #[inline(never)]
+    fn start(&self, mut coroutine: Coroutine<Suspended>) {
+        let Some(Suspended::Parked(fiber)) = coroutine.resume() else {
             return self.give_stack(coroutine.into_stack());
         };
         // SAFETY: a suspended fiber stays in place until this worker resumes it (W1).
-        std::mem::forget(unsafe { fiber.as_ref() }.parked.replace(Some(coroutine)));
+        unsafe { (*fiber.as_ref().parked.get()).write(coroutine) };
         self.running.set(ptr::null());
         if !self.has_waited.replace(true) {
             (self.pool.on_first_wait)(&self.pool);
         }
+    }
+
+    /// # Safety
+    /// `coroutine` is that of a parked fiber of this worker, which has been woken.
+    #[inline(always)]
+    unsafe fn resume(&self, coroutine: *mut Coroutine<Suspended>) {
+        // SAFETY: the caller's promise. It is moved out of the fiber's frame before that ends.
+        unsafe {
+            if let Some(Suspended::Ending) = (*coroutine).resume() {
+                self.start(coroutine.read());
+            }
+        }
+        self.running.set(ptr::null());
     }
 
     #[inline]

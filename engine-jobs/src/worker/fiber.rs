@@ -1,7 +1,8 @@
 //! A stack on which jobs run, and the one place where it suspends.
 
-use std::cell::Cell;
+use std::cell::{Cell, UnsafeCell};
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
@@ -10,15 +11,19 @@ use super::drive::Worker;
 use super::job::Held;
 use super::pool::Pool;
 use super::wait::Wait;
-use crate::base::atomic::{Relaxed, SeqCst};
+use crate::base::atomic::{AtomicPtr, Relaxed, Release, SeqCst};
 use crate::base::coroutine::{self, Coroutine, Yielder};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::list::{Linked, Links};
 use crate::base::stack::{self, GUARD_BYTES, Stack};
 use crate::base::trace::{Event, Track, Zone};
 
-/// A fiber hands its own address to the worker when it suspends.
-pub(super) type Suspended = NonNull<Fiber>;
+/// What a fiber tells its worker when it suspends.
+pub(super) enum Suspended {
+    Parked(NonNull<Fiber>),
+    /// It is about to return, and its frame still holds its coroutine.
+    Ending,
+}
 
 /// The stack that a fiber is on.
 #[derive(Clone, Copy)]
@@ -37,16 +42,18 @@ pub(crate) struct Fiber {
     /// The next in the worker's mailbox or ready list.
     pub(super) next_ready: Cell<*const Fiber>,
     pub(super) top: Cell<*const Activation<'static>>,
-    pub(super) wait: Cell<*const Wait<'static>>,
+    pub(super) wait: AtomicPtr<Wait<'static>>,
     pub(super) held: Cell<*const Held>,
     pub(super) track: Cell<Option<Track>>,
     /// The fiber's own coroutine, while it is suspended.
-    pub(super) parked: Cell<Option<Coroutine<Suspended>>>,
+    pub(super) parked: UnsafeCell<MaybeUninit<Coroutine<Suspended>>>,
     yielder: NonNull<Yielder<Suspended>>,
     /// Below this address a child would not get the stack room that it was promised.
     floor: Cell<usize>,
     bounds: Cell<Bounds>,
-    suspensions: Cell<u32>,
+    /// Whether `parked` has been filled.
+    has_suspended: Cell<bool>,
+    waits: Cell<u32>,
 }
 
 // SAFETY: `repr(C)`, with the links first.
@@ -72,14 +79,15 @@ impl Fiber {
                 index: worker.index(),
                 next_ready: Cell::new(ptr::null()),
                 top: Cell::new(ptr::null()),
-                wait: Cell::new(ptr::null()),
+                wait: AtomicPtr::default(),
                 held: Cell::new(ptr::null()),
                 track: Cell::new(None),
-                parked: Cell::new(None),
+                parked: UnsafeCell::new(MaybeUninit::uninit()),
                 yielder: yielder.into(),
                 floor: Cell::new(guard + GUARD_BYTES + worker.pool().limits.stack_size),
                 bounds: Cell::new(Bounds { guard, is_large: false }),
-                suspensions: Cell::new(0),
+                has_suspended: Cell::new(false),
+                waits: Cell::new(0),
             };
             worker.running.set(&fiber);
             // SAFETY: the fiber stays in this frame until it has been removed again.
@@ -88,6 +96,9 @@ impl Fiber {
             // SAFETY: it was added above.
             worker.with_roster(|roster| unsafe { roster.remove(NonNull::from(&fiber)) });
             worker.running.set(ptr::null());
+            if fiber.has_suspended.get() {
+                yielder.suspend(Suspended::Ending);
+            }
         };
         // SAFETY: the caller's promise.
         unsafe { Coroutine::new(stack, main) }
@@ -106,9 +117,9 @@ impl Fiber {
         unsafe { self.worker.as_ref() }
     }
 
-    /// Changes whenever the fiber suspends.
-    pub fn suspensions(&self) -> u32 {
-        self.suspensions.get()
+    /// Changes whenever the fiber parks.
+    pub fn waits(&self) -> u32 {
+        self.waits.get()
     }
 
     /// Whether a child may run on top of this stack. During a panic it must (W5).
@@ -117,23 +128,34 @@ impl Fiber {
         coroutine::stack_pointer() > self.floor.get() || std::thread::panicking()
     }
 
-    /// Suspends until [`Self::wake`], which may have been called already.
-    #[inline]
-    pub(super) fn park(&self, wait: &Wait<'_>) {
-        let worker = self.worker();
+    /// Suspends until [`Self::wake`], which may have been called already. `on_resume` then runs
+    /// under the roster's lock.
+    #[inline(always)]
+    pub(super) fn park(&self, wait: &Wait<'_>, on_resume: impl FnOnce()) {
         if !self.held.get().is_null() {
             self.release_held_jobs();
         }
-        self.suspensions.set(self.suspensions.get().wrapping_add(1));
+        self.waits.set(self.waits.get().wrapping_add(1));
         let zone = self.track.get().map(|track| {
             let zone = Zone::open(Event::Wait);
             track.leave();
             zone
         });
-        worker.with_roster(|_| self.wait.set(ptr::from_ref(wait).cast()));
-        // SAFETY: the yielder is at the base of this coroutine, which is the running one (W1).
-        unsafe { self.yielder.as_ref() }.suspend(self.into());
-        worker.with_roster(|_| self.wait.set(ptr::null()));
+        // Fetched now, to keep two dependent loads off the path out of the switch.
+        let roster = &self.worker().seat().roster;
+        self.wait.store(ptr::from_ref(wait).cast_mut().cast(), Release);
+        if !self.worker().resume_ready_from(self) {
+            self.has_suspended.set(true);
+            // SAFETY: the yielder is at the base of this coroutine, which is the running one (W1).
+            unsafe { self.yielder.as_ref() }.suspend(Suspended::Parked(self.into()));
+        }
+        // SAFETY: as in `Worker::with_roster`.
+        unsafe {
+            roster.own(|_| {
+                self.wait.store(ptr::null_mut(), Relaxed);
+                on_resume();
+            });
+        }
         if let Some(track) = self.track.get() {
             track.enter();
         }
@@ -142,7 +164,7 @@ impl Fiber {
 
     /// # Safety
     /// The fiber is parked or about to park, and this is the one wake that it gets for that (W2).
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn wake(this: *const Fiber) {
         // SAFETY: W2. The fields read from other threads never change.
         unsafe {

@@ -21,8 +21,8 @@ const LOOK_PERIOD: Duration = Duration::from_micros(20);
 const FIRST_LOOK: Duration = Duration::from_micros(3);
 /// The watcher gives up after seeing nothing hidden this many times in a row.
 const QUIET_LOOKS: u32 = 4;
-/// A joiner polls this many times before it parks, in case its child is about to end.
-const LINGER_POLLS: u32 = 16;
+/// With nothing else to do, a waiter polls this often, a microsecond or two, before it parks.
+const LINGER_POLLS: u32 = 96;
 
 /// What a worker saw when it last looked at the others.
 pub(super) struct Lookout {
@@ -74,13 +74,15 @@ impl Worker {
     }
 
     /// Polls `done` for a moment, unless there is something better to do.
-    #[inline]
+    #[inline(never)]
     pub(super) fn linger(&self, done: impl Fn() -> bool) -> bool {
-        for _ in 0..LINGER_POLLS {
+        for poll in 0..LINGER_POLLS {
             if done() {
                 return true;
             }
-            if self.is_needed_by_fibers() {
+            let alone = self.pool().seats.len() == 1;
+            if poll % 16 == 0 && (alone || self.is_needed_by_fibers() || self.sees_unstarted_work())
+            {
                 break;
             }
             std::hint::spin_loop();
@@ -90,7 +92,7 @@ impl Worker {
 
     fn count_steal<T>(&self, attempt: impl FnOnce() -> Option<T>) -> Option<T> {
         let _zone = profiler_connected().then(|| Zone::open(Event::Steal));
-        attempt().inspect(|_| self.seat().counts.steals.bump())
+        attempt().inspect(|_| _ = self.seat().counts.steals.bump())
     }
 
     fn steal(&self) -> Option<Found> {
@@ -199,7 +201,12 @@ impl Worker {
         self.seat().counts.sleeps.bump();
         loop {
             let wants_watch = self.lookout.quiet_looks.get() < QUIET_LOOKS;
-            if self.pool().beds.sleep(self.index(), self, wants_watch, self.next_deadline.get()) {
+            let roused =
+                self.pool().beds.sleep(self.index(), self, wants_watch, self.next_deadline.get());
+            if self.index() == 0 {
+                self.pool().pins.make_way_for_caller();
+            }
+            if roused {
                 return None;
             }
             if self.has_own_work() {

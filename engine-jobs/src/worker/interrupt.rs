@@ -1,11 +1,13 @@
 //! Ending waits early. Only a fiber's own worker does this, between jobs.
 
+use std::ptr::NonNull;
 use std::time::Instant;
 
 use super::cancel::earliest;
 use super::drive::Worker;
 use super::fiber::Fiber;
 use super::wait::{Leaf, Wait};
+use crate::base::atomic::Relaxed;
 use crate::base::error::Error;
 
 impl Fiber {
@@ -13,7 +15,7 @@ impl Fiber {
     /// The caller holds the roster's lock.
     pub(super) fn open_wait(&self) -> Option<(&Wait<'_>, Leaf<'_>)> {
         // SAFETY: W4.
-        let wait = unsafe { self.wait.get().cast::<Wait<'_>>().as_ref()? };
+        let wait = unsafe { self.wait.load(Relaxed).cast::<Wait<'_>>().as_ref()? };
         wait.leaf.filter(|leaf| leaf.waiter.is_queued()).map(|leaf| (wait, leaf))
     }
 }
@@ -43,6 +45,25 @@ impl Worker {
         });
     }
 
+    /// # Safety
+    /// `stop_timer` follows before `wait` goes.
+    pub(super) unsafe fn start_timer(&self, wait: &Wait<'_>, deadline: Instant) {
+        self.next_deadline.set(earliest(self.next_deadline.get(), Some(deadline)));
+        // SAFETY: the caller's promise.
+        unsafe { self.timed_waits.borrow_mut().push_back(NonNull::from(wait).cast()) };
+    }
+
+    /// # Safety
+    /// Once, after `start_timer`.
+    pub(super) unsafe fn stop_timer(&self, wait: &Wait<'_>) {
+        let mut timed = self.timed_waits.borrow_mut();
+        // SAFETY: the caller's promise.
+        unsafe { timed.remove(NonNull::from(wait).cast()) };
+        if timed.is_empty() {
+            self.next_deadline.set(None);
+        }
+    }
+
     pub(super) fn end_overdue_waits(&self) {
         let Some(first) = self.next_deadline.get() else { return };
         let now = Instant::now();
@@ -56,7 +77,7 @@ impl Worker {
             if leaf.deadline > Some(now) {
                 next = earliest(next, leaf.deadline);
             } else if leaf.waiter.is_queued() {
-                self.withdraw(leaf);
+                self.with_roster(|_| self.withdraw(leaf));
             }
         }
         self.next_deadline.set(next);

@@ -66,7 +66,7 @@ impl Latch {
 
     fn park(&self, fiber: &Fiber, change: isize, awaited: Awaited, site: Option<Site>) {
         if self.count.fetch_add(change, AcqRel) + change != 0 {
-            fiber.park(&Wait::new(awaited, site));
+            fiber.park(&Wait::new(awaited, site), || ());
         }
     }
 }

@@ -14,6 +14,7 @@ mod idle;
 mod interrupt;
 mod job;
 mod latch;
+mod pins;
 mod pool;
 mod starve;
 mod wait;

@@ -10,6 +10,7 @@ use super::beds::Beds;
 use super::board::Board;
 use super::fiber::Fiber;
 use super::job::Job;
+use super::pins::Pins;
 use crate::base::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, SeqCst, Tally};
 use crate::base::biased::Biased;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -37,7 +38,7 @@ impl Limits {
     /// Spare stacks that a worker keeps. With one it can always go on after resuming a fiber; the
     /// caller's second carries the job that waits for the frame.
     pub fn stacks_kept(&self, worker: usize) -> usize {
-        (self.max_fibers / (64 * self.workers)).clamp(1, 32) + usize::from(worker == 0)
+        (self.max_fibers / (64 * self.workers)).clamp(1, 256) + usize::from(worker == 0)
     }
 
     /// Stacks in all: `max_fibers`, and what the workers keep.
@@ -88,6 +89,7 @@ pub(crate) struct Pool {
     pub limits: Limits,
     pub seats: Box<[Seat]>,
     pub board: Board,
+    pub pins: Pins,
     pub stacks: CachePadded<StackPool>,
     pub large_stacks: CachePadded<StackPool>,
     pub slots: CachePadded<SlotPool>,
@@ -142,6 +144,7 @@ impl Pool {
             limits,
             seats: seats.into(),
             board: Board::new(limits.workers),
+            pins: Pins::new(limits.workers),
             stacks: stacks.into(),
             large_stacks: large_stacks.into(),
             slots: slots.into(),

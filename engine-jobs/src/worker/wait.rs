@@ -2,10 +2,11 @@
 
 use std::cell::Cell;
 use std::panic::Location;
-use std::ptr::NonNull;
+use std::ptr;
 use std::time::Instant;
 
 use super::cancel::earliest;
+use super::drive::Worker;
 use super::fiber::Fiber;
 use super::job::Family;
 use super::wait_queue::{Rule, Target, WaitQueue, Waiter};
@@ -24,7 +25,12 @@ pub(crate) enum Awaited {
     Counter,
     /// Points to the mutex's record of which fiber holds it.
     Mutex(*const AtomicUsize),
-    Other(&'static str),
+    Event,
+    AutoResetEvent,
+    Semaphore,
+    Sleep,
+    Turn,
+    Room,
 }
 
 impl Awaited {
@@ -34,7 +40,12 @@ impl Awaited {
             Self::Children(_) => "its children",
             Self::Counter => "a FiberCounter",
             Self::Mutex(_) => "a FiberMutex",
-            Self::Other(what) => what,
+            Self::Event => "a FiberEvent",
+            Self::AutoResetEvent => "a FiberAutoResetEvent",
+            Self::Semaphore => "a FiberSemaphore",
+            Self::Sleep => "the end of a sleep",
+            Self::Turn => "its turn",
+            Self::Room => "room to spawn (see `max_jobs`)",
         }
     }
 }
@@ -73,14 +84,46 @@ impl Wait<'_> {
     }
 }
 
+impl Worker {
+    /// As [`WaitQueue::pass_or_queue`], but behind this worker's last waiter there if it can.
+    #[inline(always)]
+    unsafe fn pass_or_queue(&self, queue: &WaitQueue, rule: Rule, waiter: &Waiter) -> bool {
+        // SAFETY: the caller's promise; `step_down` forgets a leader before it goes.
+        unsafe {
+            if rule != Rule::TakeOne
+                && let Some((led_in, leader)) = self.leader.get()
+                && ptr::eq(led_in, queue)
+                && (*leader).is_queued()
+            {
+                waiter.follow(&*leader);
+                return false;
+            }
+            let passed = queue.pass_or_queue(rule, Some(waiter));
+            if !passed && rule != Rule::TakeOne {
+                self.leader.set(Some((queue, waiter)));
+            }
+            passed
+        }
+    }
+
+    #[inline]
+    fn step_down(&self, waiter: &Waiter) {
+        if self.leader.get().is_some_and(|(_, leader)| ptr::eq(leader, waiter)) {
+            self.leader.set(None);
+        }
+        waiter.dismiss_followers();
+    }
+}
+
 impl Fiber {
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {
         if self.is_cancelled() { Err(self.blame(Error::cancelled())) } else { Ok(()) }
     }
 
-    /// Suspends until `rule` lets this job pass `queue`, or until `timeout`, which gives false.
-    #[inline]
+    /// Suspends until `rule` lets this job pass `queue`. Fails if the job is cancelled, or at
+    /// `timeout`.
+    #[inline(always)]
     pub fn wait_on(
         &self,
         queue: &WaitQueue,
@@ -88,53 +131,83 @@ impl Fiber {
         awaited: Awaited,
         timeout: Option<Instant>,
         site: Site,
-    ) -> Result<bool> {
-        let mut deadline = timeout;
-        if let Some(by) = self.with_activation(|top| top.context.cancel.map(|c| c.deadline)) {
-            self.check_cancelled()?;
-            deadline = earliest(timeout, by);
+    ) -> Result<()> {
+        if timeout.is_none() && self.with_activation(|top| top.context.cancel.is_none()) {
+            self.wait_until(queue, rule, awaited, None, site)
+        } else {
+            self.wait_with_limits(queue, rule, awaited, timeout, site)
+        }
+    }
+
+    #[inline(never)]
+    fn wait_with_limits(
+        &self,
+        queue: &WaitQueue,
+        rule: Rule,
+        awaited: Awaited,
+        timeout: Option<Instant>,
+        site: Site,
+    ) -> Result<()> {
+        self.check_cancelled()?;
+        let cancelled_at = self.with_activation(|top| top.context.cancel?.deadline);
+        self.wait_until(queue, rule, awaited, earliest(timeout, cancelled_at), site)
+    }
+
+    #[inline(always)]
+    fn wait_until(
+        &self,
+        queue: &WaitQueue,
+        rule: Rule,
+        awaited: Awaited,
+        deadline: Option<Instant>,
+        site: Site,
+    ) -> Result<()> {
+        let worker = self.worker();
+        if queue.try_pass(rule) {
+            return Ok(());
         }
         if std::thread::panicking() {
-            // W5.
-            let text = "cannot wait in a destructor during a panic";
-            let refusal = || self.blame(Error::new(ErrorKind::InvalidCall, text));
-            return queue.try_pass(rule).then_some(true).ok_or_else(refusal);
+            return Err(self.cannot_wait());
+        }
+        if !worker.has_ready() && worker.linger(move || queue.try_pass(rule)) {
+            return Ok(());
         }
         let waiter = Waiter::new(Target::Fiber(self));
         // SAFETY: nothing below unwinds, and the fiber resumes only once woken or withdrawn.
-        if unsafe { queue.pass_or_queue(rule, Some(&waiter)) } {
-            return Ok(true);
+        if unsafe { worker.pass_or_queue(queue, rule, &waiter) } {
+            return Ok(());
         }
-        let mut wait = Wait::new(awaited, Some(site));
-        wait.leaf = Some(Leaf { fiber: self, queue, waiter: &waiter, deadline });
-        match deadline {
-            None => self.park(&wait),
-            Some(deadline) => self.park_until(&wait, deadline),
+        let leaf = Some(Leaf { fiber: self, queue, waiter: &waiter, deadline });
+        let wait = Wait { leaf, ..Wait::new(awaited, Some(site)) };
+        if let Some(deadline) = deadline {
+            // SAFETY: it is stopped below.
+            unsafe { worker.start_timer(&wait, deadline) };
         }
-        if waiter.was_withdrawn() { self.why_withdrawn(&wait) } else { Ok(true) }
+        self.park(&wait, || {
+            if rule != Rule::TakeOne {
+                worker.step_down(&waiter);
+            }
+        });
+        if deadline.is_some() {
+            // SAFETY: it was started above.
+            unsafe { worker.stop_timer(&wait) };
+        }
+        if waiter.was_withdrawn() { Err(self.why_withdrawn(&wait)) } else { Ok(()) }
     }
 
-    fn park_until(&self, wait: &Wait<'_>, deadline: Instant) {
-        let worker = self.worker();
-        let member = NonNull::from(wait).cast();
-        worker.next_deadline.set(earliest(worker.next_deadline.get(), Some(deadline)));
-        // SAFETY: it is removed again before this frame ends.
-        unsafe { worker.timed_waits.borrow_mut().push_back(member) };
-        self.park(wait);
-        let mut timed = worker.timed_waits.borrow_mut();
-        // SAFETY: it was added above.
-        unsafe { timed.remove(member) };
-        if timed.is_empty() {
-            worker.next_deadline.set(None);
-        }
+    /// W5.
+    #[cold]
+    fn cannot_wait(&self) -> Error {
+        self.blame(Error::new(ErrorKind::InvalidCall, "cannot wait in a destructor during a panic"))
     }
 
     #[cold]
-    fn why_withdrawn(&self, wait: &Wait<'_>) -> Result<bool> {
-        match wait.verdict.take() {
-            Some(verdict) => Err(self.blame(*verdict)),
-            None => self.check_cancelled().map(|()| false),
-        }
+    fn why_withdrawn(&self, wait: &Wait<'_>) -> Error {
+        self.blame(match wait.verdict.take() {
+            Some(verdict) => *verdict,
+            None if self.is_cancelled() => Error::cancelled(),
+            None => Error::timed_out(),
+        })
     }
 
     /// Lets the ready fibers and one new job go first.
@@ -145,7 +218,7 @@ impl Fiber {
             worker.owes_a_turn.set(true);
             // SAFETY: this is the wake for the park that follows.
             unsafe { worker.make_ready(self) };
-            self.park(&Wait::new(Awaited::Other("its turn"), Some(site)));
+            self.park(&Wait::new(Awaited::Turn, Some(site)), || ());
         }
         self.check_cancelled()
     }

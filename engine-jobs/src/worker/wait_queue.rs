@@ -6,13 +6,12 @@ use std::thread::{self, Thread};
 use std::time::Instant;
 
 use super::fiber::Fiber;
-use crate::base::atomic::{Acquire, AtomicU8, AtomicUsize, Relaxed, Release, spin_until};
+use crate::base::atomic::{Acquire, AtomicU8, Relaxed, Release};
 use crate::base::list::{Linked, Links, List};
-
-const LOCKED: usize = 1;
+use crate::base::word_lock::WordLock;
 
 /// When a waiter may pass.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Rule {
     /// The number is zero: a counter.
     Zero,
@@ -25,7 +24,7 @@ pub(crate) enum Rule {
 impl Rule {
     /// The number after one waiter has passed.
     #[inline]
-    fn pass(self, value: usize) -> Option<usize> {
+    pub(super) fn pass(self, value: usize) -> Option<usize> {
         match self {
             Self::Zero => (value == 0).then_some(0),
             Self::Positive => (value > 0).then_some(value),
@@ -40,10 +39,13 @@ const CHOSEN: u8 = 1;
 /// A thread has been told, and its signaller will not touch it again.
 const WOKEN: u8 = 2;
 const WITHDRAWN: u8 = 3;
+/// Not in the queue, but behind a waiter of the same worker that is.
+const FOLLOWING: u8 = 4;
 
 pub(super) enum Target {
     Fiber(*const Fiber),
-    Thread(Cell<Option<Thread>>),
+    /// The signaller takes the handle.
+    Thread(*const Cell<Option<Thread>>),
 }
 
 /// Lives on the waiter's stack.
@@ -53,6 +55,10 @@ pub(super) struct Waiter {
     target: Target,
     /// Leaves `QUEUED` only under the queue's lock, which settles every race (W9).
     state: AtomicU8,
+    /// Where one signal lets everyone pass, the fibers of a worker queue as one: the rest follow
+    /// the first, and no cache line crosses cores for them. Only that worker touches these two.
+    leader: Cell<*const Waiter>,
+    followers: UnsafeCell<List<Waiter>>,
 }
 
 // SAFETY: `repr(C)`, with the links first.
@@ -61,11 +67,42 @@ unsafe impl Linked for Waiter {}
 impl Waiter {
     #[inline]
     pub fn new(target: Target) -> Self {
-        Self { links: Links::default(), target, state: AtomicU8::new(QUEUED) }
+        let (links, followers) = Default::default();
+        let leader = Cell::new(std::ptr::null());
+        Self { links, target, state: AtomicU8::new(QUEUED), leader, followers }
     }
 
+    /// Whether its signal is still to come. Call it on its worker, or under the roster's lock.
+    #[inline]
     pub fn is_queued(&self) -> bool {
-        self.state.load(Relaxed) == QUEUED
+        match self.state.load(Relaxed) {
+            // SAFETY: a leader dismisses its followers before it goes.
+            FOLLOWING => unsafe { (*self.leader.get()).state.load(Relaxed) == QUEUED },
+            state => state == QUEUED,
+        }
+    }
+
+    /// # Safety
+    /// `leader` is a fiber of this worker, queued where this one would be and not yet resumed. This
+    /// one stays in place until it is woken or withdrawn.
+    #[inline]
+    pub unsafe fn follow(&self, leader: &Waiter) {
+        self.leader.set(leader);
+        self.state.store(FOLLOWING, Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { (*leader.followers.get()).push_back(self.into()) };
+    }
+
+    /// Passes the signal on. A fiber does this as it resumes, under its roster's lock.
+    #[inline]
+    pub fn dismiss_followers(&self) {
+        // SAFETY: the list is this worker's, and its members are parked until woken here.
+        unsafe {
+            while let Some(follower) = (*self.followers.get()).pop_front() {
+                follower.as_ref().state.store(CHOSEN, Relaxed);
+                Self::wake(follower);
+            }
+        }
     }
 
     #[inline]
@@ -75,14 +112,14 @@ impl Waiter {
 
     /// # Safety
     /// The caller chose this waiter, which may be gone when this returns.
-    #[inline]
+    #[inline(always)]
     unsafe fn wake(this: NonNull<Self>) {
         // SAFETY: a chosen waiter stays in place until it is woken (W9).
         unsafe {
             match &this.as_ref().target {
                 Target::Fiber(fiber) => Fiber::wake(*fiber),
                 Target::Thread(thread) => {
-                    let thread = thread.take();
+                    let thread = (**thread).take();
                     this.as_ref().state.store(WOKEN, Release);
                     thread.inspect(|thread| thread.unpark());
                 }
@@ -91,61 +128,27 @@ impl Waiter {
     }
 }
 
-/// The number shares a word with the lock, so the store that shows a new value is also the
-/// signaller's last touch: a waiter that sees it may free the queue at once.
-pub(crate) struct WaitQueue {
-    word: AtomicUsize,
-    waiters: UnsafeCell<List<Waiter>>,
-}
-
-// SAFETY: the list is reached only under the lock bit.
-unsafe impl Sync for WaitQueue {}
+/// A counter's lock never sticks, so that a waiter who sees zero may free it at once.
+pub(crate) struct WaitQueue(WordLock<List<Waiter>>);
 
 impl std::panic::RefUnwindSafe for WaitQueue {}
 impl std::panic::UnwindSafe for WaitQueue {}
 
 impl WaitQueue {
-    pub const MAX: usize = usize::MAX >> 1;
+    pub const MAX: usize = WordLock::<()>::MAX;
 
     pub const fn new(value: usize) -> Self {
-        Self { word: AtomicUsize::new(value << 1), waiters: UnsafeCell::new(List::new()) }
+        Self(WordLock::new(value, List::new()))
     }
 
     #[inline]
     pub fn value(&self) -> usize {
-        self.word.load(Acquire) >> 1
-    }
-
-    /// Runs `f`, which must not unwind, on the number and the waiters.
-    ///
-    /// # Safety
-    /// `this` is valid until the new number is stored.
-    #[inline]
-    unsafe fn locked<R>(
-        this: *const Self,
-        f: impl FnOnce(&mut usize, &mut List<Waiter>) -> R,
-    ) -> R {
-        // SAFETY: the caller's promise, and the lock bit makes the list ours.
-        unsafe {
-            let word = &(*this).word;
-            while word.fetch_or(LOCKED, Acquire) & LOCKED != 0 {
-                Self::wait_for_unlock(word);
-            }
-            let mut value = word.load(Relaxed) >> 1;
-            let result = f(&mut value, &mut *(*this).waiters.get());
-            word.store(value << 1, Release);
-            result
-        }
-    }
-
-    #[cold]
-    fn wait_for_unlock(word: &AtomicUsize) {
-        spin_until(|| word.load(Relaxed) & LOCKED == 0);
+        self.0.number()
     }
 
     /// Sets the number to what `change` returns, and wakes the waiters that may then pass, oldest
     /// first. Returns false, having changed nothing, if `change` refuses or exceeds `MAX`.
-    #[inline]
+    #[inline(always)]
     pub fn signal(&self, rule: Rule, change: impl FnOnce(usize) -> Option<usize>) -> bool {
         // SAFETY: it is borrowed.
         unsafe { Self::update(self, rule, change) }
@@ -153,54 +156,68 @@ impl WaitQueue {
 
     /// # Safety
     /// `this` is valid until the new number is stored.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn update(
         this: *const Self,
         rule: Rule,
         change: impl FnOnce(usize) -> Option<usize>,
     ) -> bool {
-        let mut chosen = List::new();
+        // They are woken after unlocking, since the first to wake may free the queue.
+        let (mut first, mut others) = (None, List::new());
         // SAFETY: the caller's promise. Waiters are valid while queued or chosen (W9).
         unsafe {
-            let changed = Self::locked(this, |value, waiters| {
-                *value = change(*value).filter(|&value| value <= Self::MAX)?;
-                while let Some(left) = rule.pass(*value)
-                    && let Some(waiter) = waiters.pop_front()
-                {
-                    *value = left;
-                    waiter.as_ref().state.store(CHOSEN, Relaxed);
-                    chosen.push_back(waiter);
-                }
-                Some(())
-            });
-            while let Some(waiter) = chosen.pop_front() {
+            let changed =
+                WordLock::with(&raw const (*this).0, rule == Rule::TakeOne, |value, waiters| {
+                    *value = change(*value).filter(|&value| value <= Self::MAX)?;
+                    first = Self::choose(rule, value, waiters);
+                    if first.is_some() {
+                        while let Some(waiter) = Self::choose(rule, value, waiters) {
+                            others.push_back(waiter);
+                        }
+                    }
+                    Some(())
+                });
+            if let Some(first) = first {
+                Waiter::wake(first);
+            }
+            while let Some(waiter) = others.pop_front() {
                 Waiter::wake(waiter);
             }
             changed.is_some()
         }
     }
 
+    #[inline(always)]
+    fn choose(
+        rule: Rule,
+        value: &mut usize,
+        waiters: &mut List<Waiter>,
+    ) -> Option<NonNull<Waiter>> {
+        let left = rule.pass(*value)?;
+        let waiter = waiters.pop_front()?;
+        *value = left;
+        // SAFETY: W9.
+        unsafe { waiter.as_ref() }.state.store(CHOSEN, Relaxed);
+        Some(waiter)
+    }
+
     #[inline]
     pub fn try_pass(&self, rule: Rule) -> bool {
+        let seen = self.value();
         // SAFETY: no waiter is given.
-        unsafe { self.pass_or_queue(rule, None) }
+        rule.pass(seen)
+            .is_some_and(|left| left == seen || unsafe { self.pass_or_queue(rule, None) })
     }
 
     /// Returns whether the caller passed; if not, `waiter` is queued.
     ///
     /// # Safety
     /// A queued waiter stays in place until it is woken or withdrawn (W9).
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn pass_or_queue(&self, rule: Rule, waiter: Option<&Waiter>) -> bool {
-        let seen = self.value();
-        match rule.pass(seen) {
-            Some(left) if left == seen => return true,
-            None if waiter.is_none() => return false,
-            _ => {}
-        }
         // SAFETY: the queue is borrowed, and the caller vouches for the waiter.
         unsafe {
-            Self::locked(self, |value, waiters| {
+            WordLock::with(&self.0, rule == Rule::TakeOne, |value, waiters| {
                 let left = rule.pass(*value);
                 match (left, waiter) {
                     (Some(left), _) => *value = left,
@@ -215,24 +232,32 @@ impl WaitQueue {
     /// Takes `waiter` out, unless a signal has already chosen it.
     ///
     /// # Safety
-    /// `waiter` was queued here.
+    /// `waiter` was queued here, or follows one that was. A fiber's worker holds its roster's lock.
     pub(super) unsafe fn withdraw(&self, waiter: &Waiter) -> bool {
         // SAFETY: while its state says so, it is in this list.
         unsafe {
-            Self::locked(self, |_, waiters| {
+            WordLock::with(&self.0, false, |_, waiters| {
                 let queued = waiter.is_queued();
-                if queued {
-                    waiters.remove(waiter.into());
-                    waiter.state.store(WITHDRAWN, Relaxed);
+                if !queued {
+                    return false;
                 }
-                queued
+                match waiter.state.swap(WITHDRAWN, Relaxed) {
+                    FOLLOWING => (*(*waiter.leader.get()).followers.get()).remove(waiter.into()),
+                    _ => waiters.remove(waiter.into()),
+                }
+                while let Some(follower) = (*waiter.followers.get()).pop_front() {
+                    follower.as_ref().state.store(QUEUED, Relaxed);
+                    waiters.push_back(follower);
+                }
+                true
             })
         }
     }
 
     /// Blocks this thread until it passes, or until `deadline`, which gives false.
     pub fn block_thread(&self, rule: Rule, mut deadline: Option<Instant>) -> bool {
-        let waiter = Waiter::new(Target::Thread(Cell::new(Some(thread::current()))));
+        let thread = Cell::new(Some(thread::current()));
+        let waiter = Waiter::new(Target::Thread(&thread));
         // SAFETY: the loop below ends only once the waiter is woken or withdrawn.
         if unsafe { self.pass_or_queue(rule, Some(&waiter)) } {
             return true;
