@@ -42,6 +42,8 @@
 //! |---|---|
 //! | start workers and run frames | [`JobSystem`], [`Builder`] |
 //! | declare a frame | [`FrameGraph`], [`access!`] |
+//! | vary it, and overlap frames | [`Decision`], [`SubgraphBuilder`], [`Pipeline`] |
+//! | work across frames | [`BackgroundJob`], [`Handle`] |
 //! | fork, join and loop inside a job | [`Cx`], [`Scope`], [`Group`] |
 //! | wait | [`FiberCounter`], [`FiberEvent`], [`FiberAutoResetEvent`], [`FiberSemaphore`], [`FiberMutex`] |
 //! | stop early | [`CancelToken`], [`JobSystem::cancellable`] |
@@ -61,18 +63,46 @@ mod worker;
 pub use base::error::{BoxError, Error, ErrorKind, Result};
 pub use base::name::JobName;
 pub use base::trace::profiler_connected;
+/// The arena crate behind [`Cx::scratch`].
+pub use bumpalo;
 pub use context::Cx;
 pub use graph::access::{Access, Fields};
-pub use graph::{Admits, AnyWorker, Frame, FrameGraph, GraphCache, JobBuilder, JobId, MainThread};
-pub use jobs::{CancelToken, Group, Scope, Task};
+pub use graph::{
+    Admits, AnyWorker, Decision, Frame, FrameGraph, GraphCache, JobBuilder, JobId, MainThread,
+    Pipeline, Priority, SubgraphBuilder,
+};
+pub use jobs::{CancelToken, FrameSlice, Group, Scope, Task};
 pub use sync::{
     CounterTicket, FiberAutoResetEvent, FiberCounter, FiberEvent, FiberMutex, FiberMutexGuard,
     FiberSemaphore, Permit, ThisThread, Waiter,
 };
-pub use system::{Builder, Cancellable, Handle, JobState, JobSystem, Report, Stats, ThreadSpec};
+pub use system::{
+    BackgroundBuilder, BackgroundJob, Builder, Cancellable, Handle, JobState, JobSystem, Pumped,
+    Report, Stats, ThreadSpec,
+};
+pub use worker::Idle;
 
 /// What [`access!`] expands to.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::graph::access::{Read, Write, declare_access};
+}
+
+/// The code in the manual is tested with the rest.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($page:ident: $path:literal),+) => {$(
+            #[doc = include_str!(concat!("../../", $path))]
+            mod $page {}
+        )+};
+    }
+
+    pages!(
+        graphs: "docs/graphs.md",
+        waiting: "docs/waiting.md",
+        budgets: "docs/budgets.md",
+        failures: "docs/failures.md",
+        profiling: "docs/profiling.md"
+    );
 }

@@ -215,9 +215,7 @@ fn a_hundred_thousand_fibers_fit_or_the_error_is_clear() {
         let before = status("VmRSS");
         let measure = || {
             let kib_each = (status("VmRSS") - before) as f64 / 100_000.0;
-            // Unoptimised code has several times larger stack frames.
-            let most = if cfg!(debug_assertions) { 12.0 } else { 8.0 };
-            assert!(kib_each <= most, "{kib_each} KiB each");
+            assert!(kib_each <= 8.0, "{kib_each} KiB each");
         };
         match suspend_many(&mut jobs, 100_000, measure) {
             Ok(()) => assert!(jobs.stats().peak_fibers >= 100_000),

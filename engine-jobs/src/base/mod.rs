@@ -1,6 +1,7 @@
 //! Building blocks that know nothing of workers or graphs.
 
 pub(crate) mod alarm;
+pub(crate) mod arenas;
 pub(crate) mod atomic;
 pub(crate) mod biased;
 pub(crate) mod coroutine;

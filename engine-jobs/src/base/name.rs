@@ -45,6 +45,12 @@ impl PartialEq for JobName {
     }
 }
 
+impl PartialEq<&str> for JobName {
+    fn eq(&self, other: &&str) -> bool {
+        **self == **other
+    }
+}
+
 impl Eq for JobName {}
 
 impl Hash for JobName {

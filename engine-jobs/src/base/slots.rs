@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 
 use bumpalo::Bump;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 /// The size of one slot. A larger job takes a block of 2, 4, 8... slots.
 pub(crate) const SLOT_BYTES: usize = 128;
@@ -49,43 +49,74 @@ fn class_of(layout: Layout) -> usize {
 struct Depot {
     memory: Bump,
     free: [FreeList; 32],
+    /// In slots.
     carved: usize,
+    peak: usize,
     limit: usize,
+    blocks_out: usize,
 }
 
 impl Depot {
+    fn new(limit: usize, fixed: bool) -> Option<Self> {
+        let slots = if fixed { limit } else { limit.min(FIRST_SLOTS) };
+        // Twice over, since aligning blocks of mixed sizes can waste up to half.
+        let memory = Bump::try_with_capacity(2 * slots * SLOT_BYTES).ok()?;
+        memory.set_allocation_limit(fixed.then(|| memory.allocated_bytes()));
+        Some(Self { memory, free: Default::default(), carved: 0, peak: 0, limit, blocks_out: 0 })
+    }
+
     fn take(&mut self, class: usize) -> Option<NonNull<u8>> {
-        self.free.get(class)?.pop().or_else(|| {
-            let carved = Some(self.carved + (1 << class)).filter(|&slots| slots <= self.limit)?;
-            let layout = Layout::from_size_align(SLOT_BYTES << class, SLOT_BYTES << class).ok()?;
-            let block = self.memory.try_alloc_layout(layout).ok()?;
-            self.carved = carved;
-            Some(block)
-        })
+        let block = self.free.get(class)?.pop().or_else(|| self.carve(class))?;
+        self.blocks_out += 1;
+        Some(block)
+    }
+
+    fn carve(&mut self, class: usize) -> Option<NonNull<u8>> {
+        if self.blocks_out == 0 && self.carved > 0 {
+            // All of it is free, but in other sizes.
+            (self.free, self.carved) = Default::default();
+            self.memory.reset();
+        }
+        let carved = Some(self.carved + (1 << class)).filter(|&slots| slots <= self.limit)?;
+        let layout = Layout::from_size_align(SLOT_BYTES << class, SLOT_BYTES << class).ok()?;
+        let block = self.memory.try_alloc_layout(layout).ok()?;
+        (self.carved, self.peak) = (carved, self.peak.max(carved));
+        Some(block)
+    }
+
+    /// # Safety
+    /// `block` was taken from here with this class, and is no longer used.
+    unsafe fn give(&mut self, class: usize, block: NonNull<u8>) {
+        self.blocks_out -= 1;
+        // SAFETY: the caller's promise.
+        unsafe { self.free[class].push(block) };
     }
 }
 
-pub(crate) struct SlotPool(Mutex<Depot>);
+/// Single slots and larger blocks come from separate depots, each with the whole limit, so that a
+/// burst of small jobs cannot use up the room for large ones for good.
+pub(crate) struct SlotPool([Mutex<Depot>; 2]);
 
 impl SlotPool {
     /// `None` if the memory is not to be had.
     pub fn new(limit: usize, fixed: bool) -> Option<Self> {
-        let slots = if fixed { limit } else { limit.min(FIRST_SLOTS) };
-        // The spare slot pays for aligning the first.
-        let memory = Bump::try_with_capacity((slots + 1) * SLOT_BYTES).ok()?;
-        memory.set_allocation_limit(fixed.then(|| memory.allocated_bytes()));
-        Some(Self(Mutex::new(Depot { memory, free: Default::default(), carved: 0, limit })))
+        Some(Self([Depot::new(limit, fixed)?, Depot::new(limit, fixed)?].map(Mutex::new)))
+    }
+
+    fn depot(&self, class: usize) -> MutexGuard<'_, Depot> {
+        self.0[class.min(1)].lock()
     }
 
     pub fn cache(&self, workers: usize) -> SlotCache {
         // Under a tight limit, a slot idling in one cache would be missed elsewhere.
-        let capacity = (self.0.lock().limit / (64 * workers)).min(MOST_CACHED);
+        let capacity = (self.depot(0).limit / (64 * workers)).min(MOST_CACHED);
         SlotCache { free: FreeList::default(), len: Cell::new(0), capacity }
     }
 
-    /// The most slots that were ever out at once.
+    /// The most slots that either depot has ever set aside.
     pub fn peak(&self) -> usize {
-        self.0.lock().carved
+        let singles = self.depot(0).peak;
+        singles.max(self.depot(1).peak)
     }
 }
 
@@ -112,7 +143,7 @@ impl SlotCache {
 
     #[cold]
     fn take_from_pool(&self, pool: &SlotPool, class: usize) -> Option<NonNull<u8>> {
-        let mut depot = pool.0.lock();
+        let mut depot = pool.depot(class);
         let block = depot.take(class)?;
         while class == 0 && self.len.get() < self.capacity / 2 {
             let Some(spare) = depot.take(0) else { break };
@@ -141,14 +172,15 @@ impl SlotCache {
 
     #[cold]
     unsafe fn give_to_pool(&self, pool: &SlotPool, class: usize, block: NonNull<u8>) {
-        let depot = pool.0.lock();
+        let mut depot = pool.depot(class);
         // SAFETY: the promise made to `give`.
-        unsafe { depot.free[class].push(block) };
-        while self.len.get() > self.capacity / 2
+        unsafe { depot.give(class, block) };
+        while class == 0
+            && self.len.get() > self.capacity / 2
             && let Some(spare) = self.free.pop()
         {
             // SAFETY: it was free here.
-            unsafe { depot.free[0].push(spare) };
+            unsafe { depot.give(0, spare) };
             self.len.set(self.len.get() - 1);
         }
     }

@@ -66,9 +66,13 @@ mod profiler {
     pub struct Zone(sys::___tracy_c_zone_context);
 
     impl Zone {
-        pub fn open(event: Event) -> Self {
+        /// `None` unless a viewer is attached.
+        #[inline]
+        pub fn open(event: Event) -> Option<Self> {
             // SAFETY: the client is started and the location is static.
-            Self(unsafe { sys::___tracy_emit_zone_begin(&LOCATIONS[event as usize].0, 1) })
+            let begin =
+                || unsafe { sys::___tracy_emit_zone_begin(&LOCATIONS[event as usize].0, 1) };
+            super::profiler_connected().then(|| Self(begin()))
         }
 
         pub fn rename(&self, name: &str) {
@@ -138,19 +142,19 @@ mod profiler {
     #[inline]
     pub fn mark_frame() {}
 
-    pub struct Zone;
+    /// No value of this or of `Track` exists, so all code that needs one is compiled out.
+    pub enum Zone {}
 
     impl Zone {
         #[inline]
-        pub fn open(_event: Event) -> Self {
-            Self
+        pub fn open(_event: Event) -> Option<Self> {
+            None
         }
 
         #[inline]
         pub fn rename(&self, _name: &str) {}
     }
 
-    /// No value of this exists, so all code that needs one is compiled out.
     #[derive(Clone, Copy)]
     pub enum Track {}
 

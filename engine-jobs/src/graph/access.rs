@@ -24,7 +24,8 @@ use std::marker::PhantomData;
 /// ```
 ///
 /// A path must lead through plain struct or tuple fields: not through a `Box`, a reference, any
-/// other `Deref`, a union or a packed struct.
+/// other `Deref`, a union or a packed struct. (A union's field is refused as needing `unsafe`, so
+/// inside your own `unsafe` block or function it is your job not to name one.)
 #[macro_export]
 macro_rules! access {
     ($state:ty : $($fields:tt)+) => { $crate::__access!($state; []; $($fields)+) };

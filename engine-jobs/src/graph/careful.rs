@@ -11,14 +11,14 @@ use std::panic::{self, AssertUnwindSafe};
 
 use parking_lot::Once;
 
-use super::closures::Failure;
-use super::run::{Run, Stop, Visit};
+use super::closures::Exit;
+use super::run::{Run, Visit};
 use crate::base::atomic::{
     AcqRel, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Relaxed, SeqCst, fence,
 };
 use crate::base::error::Error;
 use crate::context::Cx;
-use crate::worker::{Client, Search, Worker};
+use crate::worker::{Client, Worker};
 
 const FREE: u8 = 0;
 const CLAIMED: u8 = 1;
@@ -98,19 +98,24 @@ impl Run<'_> {
         });
     }
 
-    /// Takes over a batch that has met the alarm, or a failure, at `stop`.
-    #[cold]
-    pub fn go_on_carefully(&self, visit: &mut Visit<'_>, batch: usize, stop: Stop) {
+    /// Takes over a batch that has met the alarm, or a failure, at the position `stop`.
+    pub fn go_on_carefully(
+        &self,
+        visit: &mut Visit<'_>,
+        batch: usize,
+        stop: usize,
+        failure: Option<Error>,
+    ) {
         self.turn_careful(visit.fiber.worker(), false);
         // G2: the switch saw this batch at `stop`, or one job before it, or not yet started.
         match self.progress.ledger.held[batch].load(Relaxed) {
             NOTHING => {}
-            held if (held as usize) < stop.position => self.settle(visit, held as usize, DONE),
-            _ if stop.failure.is_some() => self.report(visit, stop.position, stop.failure),
+            held if (held as usize) < stop => self.settle(visit, held as usize, DONE),
+            _ if failure.is_some() => self.report(visit, stop, failure),
             // SAFETY: G2: the switch claimed it for us.
-            _ => unsafe { self.run_claimed(visit, stop.position) },
+            _ => unsafe { self.run_claimed(visit, stop) },
         }
-        for position in stop.position..self.plan.batches[batch].end as usize {
+        for position in stop..self.plan.batches[batch].end as usize {
             self.try_job(visit, position);
         }
         self.count_off(visit, batch);
@@ -128,7 +133,7 @@ impl Run<'_> {
     }
 
     fn may_run_on(&self, job: u32, worker: &Worker) -> bool {
-        !self.declared.shape.tied[job as usize] || worker.index() == 0
+        self.homes[job as usize].is_none_or(|home| usize::from(home) == worker.index())
     }
 
     fn try_job(&self, visit: &mut Visit<'_>, position: usize) -> bool {
@@ -159,14 +164,21 @@ impl Run<'_> {
         // SAFETY: the caller's promise.
         let run = AssertUnwindSafe(|| unsafe { self.run_observed(Cx::of(fiber), position) });
         let outcome = self.as_job(fiber, self.name_at(position), || panic::catch_unwind(run));
-        let failure = outcome.unwrap_or_else(|payload| Some(Box::new(Error::from_panic(payload))));
-        self.report(visit, position, failure);
+        match outcome {
+            Ok(None) => self.report(visit, position, None),
+            Ok(Some(Exit::Failed(error))) => self.report(visit, position, Some(*error)),
+            // SAFETY: the job has just given it.
+            Ok(Some(Exit::Gated(counter))) => unsafe {
+                self.close_gate(visit, position, counter.as_ref(), false)
+            },
+            Err(payload) => self.report(visit, position, Some(Error::from_panic(payload))),
+        }
     }
 
-    fn report(&self, visit: &mut Visit<'_>, position: usize, failure: Failure) {
+    pub fn report(&self, visit: &mut Visit<'_>, position: usize, failure: Option<Error>) {
         let state = if failure.is_some() { FAILED } else { DONE };
         if let Some(error) = failure {
-            self.fail(position, *error);
+            self.fail(position, error);
         }
         self.settle(visit, position, state);
     }
@@ -218,13 +230,13 @@ impl Run<'_> {
     }
 
     /// Looks, without changing anything, for a job that could start.
-    pub fn find_hidden_job(&self, worker: &Worker) -> Search {
+    pub fn find_hidden_job(&self, worker: &Worker) -> Option<usize> {
         // Of two workers that each end a job and then search, one must see both ends (W8).
         fence(SeqCst);
         let is_careful = self.careful.switch.state().done();
         let headway = self.headway(is_careful);
         if self.careful.searched_in_vain.load(Relaxed) == headway {
-            return Search::Nothing;
+            return None;
         }
         let resume = self.careful.next_position.load(Relaxed);
         let first = self.plan.batch_of[self.plan.order[resume] as usize] as usize;
@@ -234,25 +246,33 @@ impl Run<'_> {
                 let unstarted = self.unstarted(batch, is_careful);
                 unstarted.start.max(from)..unstarted.end
             });
-        let mut found = Search::Nothing;
-        let was_idle = !worker.has_other_work();
+        let (was_idle, mut in_vain) = (!worker.has_other_work(), true);
+        let mut last_nudged = None;
         for (seen, position) in positions.enumerate() {
             if (seen + 1) % JOBS_BETWEEN_CHECKS == 0
                 && (was_idle && worker.has_other_work() || self.latch().is_last())
             {
-                return found;
+                return None;
             }
             let job = self.plan.order[position];
-            if self.is_ready(job, is_careful) {
-                if self.may_run_on(job, worker) {
-                    return Search::Found(position);
-                }
-                found = Search::TiedTo(0);
+            if !self.is_ready(job, is_careful) {
+                continue;
+            }
+            let is_long =
+                self.plan.batches[self.plan.batch_of[job as usize] as usize].courtesy.patience > 0;
+            if self.may_run_on(job, worker) && !(is_long && worker.kept_free_until().is_some()) {
+                return Some(position);
+            }
+            in_vain = false;
+            let home = self.homes[job as usize];
+            // A plain wake would miss a worker between its own last search and its sleep.
+            if let Some(home) = home.filter(|_| std::mem::replace(&mut last_nudged, home) != home) {
+                worker.pool().interrupt(home.into());
             }
         }
-        if let Search::Nothing = found {
+        if in_vain {
             self.careful.searched_in_vain.store(headway, Relaxed);
         }
-        found
+        None
     }
 }

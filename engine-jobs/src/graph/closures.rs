@@ -1,17 +1,26 @@
 //! The jobs' closures, side by side in an arena, with their types erased.
 #![allow(unsafe_code)]
 
+use std::ptr::NonNull;
+
 use bumpalo::Bump;
 
+use crate::base::atomic::AtomicUsize;
 use crate::base::error::Error;
 use crate::context::Cx;
+use crate::worker::WaitQueue;
 
-/// A job's failure. It is written through a reference, so that a small job can end in a tail call.
-pub(super) type Failure = Option<Box<Error>>;
+/// Why a job did not simply end. It is written through a reference, so that a small job can end in
+/// a tail call.
+pub(super) enum Exit {
+    Failed(Box<Error>),
+    /// It is a gate, and this counter, which its closure keeps alive, is not zero.
+    Gated(NonNull<WaitQueue>),
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Call {
-    function: unsafe fn(*mut u8, &Cx, *mut u8, &mut Failure),
+    function: unsafe fn(*mut u8, &Cx, *mut u8, &mut Option<Exit>),
     closure: *mut u8,
 }
 
@@ -20,29 +29,47 @@ impl Call {
     /// The closure is alive and not running, this thread is one that it may run on, and `state` is
     /// the frame's, with the job's fields free for it (G1).
     #[inline]
-    pub unsafe fn run(self, cx: &Cx, state: *mut u8, failure: &mut Failure) {
+    pub unsafe fn run(self, cx: &Cx, state: *mut u8, exit: &mut Option<Exit>) {
         // SAFETY: the caller's promise.
-        unsafe { (self.function)(self.closure, cx, state, failure) }
+        unsafe { (self.function)(self.closure, cx, state, exit) }
     }
 }
+
+/// Only the closures of the graph that it came from may hold one.
+#[derive(Clone, Copy)]
+pub(super) struct DecisionCell(NonNull<AtomicUsize>);
+
+// SAFETY: it points to an atomic.
+unsafe impl Send for DecisionCell {}
+
+impl DecisionCell {
+    pub fn get(&self) -> &AtomicUsize {
+        // SAFETY: the arena outlives the closures.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+type Destructor = unsafe fn(*mut u8);
 
 #[derive(Default)]
 pub(super) struct Closures {
     pub calls: Vec<Call>,
-    destructors: Vec<(unsafe fn(*mut u8), *mut u8)>,
+    destructors: Vec<(Destructor, *mut u8)>,
     arena: Bump,
+    /// Those of subgraphs.
+    adopted: Vec<Bump>,
 }
 
 impl Closures {
     /// # Safety
     /// `self` is cleared or dropped while what `closure` borrows is still alive.
     #[inline]
-    pub unsafe fn push<F: FnMut(&Cx, *mut u8) -> Failure>(&mut self, closure: F) {
+    pub unsafe fn push<F: FnMut(&Cx, *mut u8) -> Option<Exit>>(&mut self, closure: F) {
         let closure = std::ptr::from_mut(self.arena.alloc(closure)).cast::<u8>();
-        let function = |f: *mut u8, cx: &Cx, state, failure: &mut Failure| {
+        let function = |f: *mut u8, cx: &Cx, state, exit: &mut Option<Exit>| {
             // SAFETY: `Call::run` passes the pointer made above, on its caller's terms.
-            if let failed @ Some(_) = unsafe { (*f.cast::<F>())(cx, state) } {
-                *failure = failed;
+            if let early @ Some(_) = unsafe { (*f.cast::<F>())(cx, state) } {
+                *exit = early;
             }
         };
         self.calls.push(Call { function, closure });
@@ -50,6 +77,40 @@ impl Closures {
             // SAFETY: `clear` passes the pointer made above, once.
             self.destructors.push((|f| unsafe { f.cast::<F>().drop_in_place() }, closure));
         }
+    }
+
+    /// Makes the job do nothing in frames where `should_run` is false.
+    pub fn guard(&mut self, job: usize, should_run: impl Fn() -> bool + Send + 'static) {
+        let call = self.calls[job];
+        let guarded = move |cx: &Cx, state| {
+            let mut exit = None;
+            if should_run() {
+                // SAFETY: this closure takes the call's place, and so runs on its terms.
+                unsafe { call.run(cx, state, &mut exit) };
+            }
+            exit
+        };
+        // SAFETY: it borrows nothing.
+        unsafe { self.push(guarded) };
+        self.calls.swap_remove(job);
+    }
+
+    /// Takes over `other`'s closures, though not its calls.
+    pub fn adopt(&mut self, other: &mut Self) {
+        self.destructors.append(&mut other.destructors);
+        self.adopted.append(&mut other.adopted);
+        self.adopted.push(std::mem::take(&mut other.arena));
+    }
+
+    /// # Safety
+    /// The closure has been adopted, and the graph's edges keep its calls from overlapping.
+    pub unsafe fn push_call(&mut self, call: Call) {
+        self.calls.push(call);
+    }
+
+    /// A place for a decision, valid as long as the closures.
+    pub fn new_cell(&self) -> DecisionCell {
+        DecisionCell(self.arena.alloc(AtomicUsize::new(0)).into())
     }
 
     /// Drops the closures and keeps the memory.
@@ -60,6 +121,7 @@ impl Closures {
             unsafe { destructor(closure) };
         }
         self.arena.reset();
+        self.adopted.clear();
     }
 }
 

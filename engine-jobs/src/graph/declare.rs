@@ -3,81 +3,17 @@
 
 use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
+use std::ops::Deref;
 
 use super::access::{Access, Fields};
-use super::closures::Closures;
-use super::shape::{Resource, Shape, Use};
-use crate::base::atomic::{AtomicU32, Relaxed};
-use crate::base::error::{BoxError, Error, ErrorKind, Result};
+use super::closures::Exit;
+use super::declared::{Decision, Declared, JobId};
+use super::shape::{Priority, Resource, Tie, Traits, Use};
+use crate::base::atomic::Relaxed;
+use crate::base::error::{BoxError, Error, Result};
 use crate::base::name::JobName;
 use crate::context::Cx;
-
-/// Jobs and edges are numbered in 32 bits, and a frame's tickets must fit the workers' board.
-const MOST_JOBS: usize = 1 << 28;
-
-/// Identifies a job within its graph.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct JobId {
-    graph: u32,
-    index: u32,
-}
-
-/// A graph with its types and lifetimes erased.
-#[derive(Default)]
-pub(super) struct Declared {
-    pub names: Vec<JobName>,
-    pub closures: Closures,
-    pub shape: Shape,
-    id: u32,
-    /// How many edges and uses belong to finished jobs, rather than to an abandoned builder.
-    settled: (usize, usize),
-    mistake: Option<Error>,
-}
-
-impl Declared {
-    fn drop_unsettled(&mut self) {
-        self.shape.edges.truncate(self.settled.0);
-        self.shape.uses.truncate(self.settled.1);
-    }
-
-    #[inline]
-    fn settle(&mut self) {
-        self.settled = (self.shape.edges.len(), self.shape.uses.len());
-    }
-
-    #[inline]
-    fn owns(&self, job: JobId) -> bool {
-        job.graph == self.id && (job.index as usize) < self.names.len()
-    }
-
-    #[cold]
-    fn note_foreign_id(&mut self, job: Option<JobName>) {
-        let text = match job {
-            Some(_) => "is ordered against a job id from another graph",
-            None => "an edge joins two job ids from another graph",
-        };
-        self.mistake.get_or_insert(Error::new(ErrorKind::InvalidGraph, text).in_job(job));
-    }
-
-    /// Ends the declaration.
-    pub fn check(&mut self) -> Result<()> {
-        self.drop_unsettled();
-        if self.names.len().max(self.shape.edges.len()).max(self.shape.uses.len()) > MOST_JOBS {
-            let text = format!("a graph can have at most {MOST_JOBS} jobs, edges or accesses");
-            return Err(Error::new(ErrorKind::InvalidGraph, text));
-        }
-        self.mistake.take().map_or(Ok(()), Err)
-    }
-
-    /// Forgets every job and keeps the memory.
-    pub fn clear(&mut self) {
-        self.closures.clear();
-        self.names.clear();
-        self.shape.clear();
-        self.settled = (0, 0);
-        self.mistake = None;
-    }
-}
+use crate::sync::FiberCounter;
 
 /// One frame's jobs and the order between them, over a state of type `S`.
 ///
@@ -105,16 +41,22 @@ impl<'env, S> FrameGraph<'env, S> {
 
     /// `declared` must be empty.
     pub(super) fn reusing(mut declared: Declared) -> Self {
-        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
-        declared.id = NEXT_ID.fetch_add(1, Relaxed);
+        declared.renew();
         Self { declared, types: PhantomData }
     }
 
-    /// Starts declaring a job; `run` or `try_run` adds it to the graph. Names need not be unique.
+    /// Starts declaring a job; `run`, `try_run`, `decide` or `gate` adds it. Names need not be unique.
     #[inline]
     pub fn job(&mut self, name: impl Into<JobName>) -> JobBuilder<'_, 'env, S> {
         self.declared.drop_unsettled();
-        JobBuilder { graph: self, name: name.into(), large_stack: false, fields: (), on: AnyWorker }
+        JobBuilder {
+            graph: self,
+            name: name.into(),
+            large_stack: false,
+            traits: Traits::USUAL,
+            fields: (),
+            on: AnyWorker,
+        }
     }
 
     /// Makes `after` wait for `before`, whichever was declared first.
@@ -122,11 +64,11 @@ impl<'env, S> FrameGraph<'env, S> {
         let declared = &mut self.declared;
         declared.drop_unsettled();
         if declared.owns(before) && declared.owns(after) {
-            declared.shape.edges.push([before.index, after.index]);
+            declared.shape.edges.push([before.last, after.first]);
             declared.settle();
         } else {
             let ours = [before, after].into_iter().find(|&job| declared.owns(job));
-            declared.note_foreign_id(ours.map(|job| declared.names[job.index as usize].clone()));
+            declared.note_foreign_id(ours.map(|job| declared.names[job.first as usize].clone()));
         }
     }
 }
@@ -138,23 +80,15 @@ pub struct AnyWorker;
 pub struct MainThread;
 
 /// Says that a `T` can be used where a job runs.
-pub trait Admits<T>: sealed::Place {}
+pub trait Admits<T>: sealed::Admits<T> {}
 
-impl<T: Send> Admits<T> for AnyWorker {}
-impl<T> Admits<T> for MainThread {}
+impl<T, On: sealed::Admits<T>> Admits<T> for On {}
 
 mod sealed {
-    pub trait Place {
-        const TIED: bool;
-    }
-
-    impl Place for super::AnyWorker {
-        const TIED: bool = false;
-    }
-
-    impl Place for super::MainThread {
-        const TIED: bool = true;
-    }
+    // The parameter is sealed too, or users could admit a type of their own.
+    pub trait Admits<T> {}
+    impl<T: Send> Admits<T> for super::AnyWorker {}
+    impl<T> Admits<T> for super::MainThread {}
 }
 
 /// A job being declared, from [`FrameGraph::job`].
@@ -163,6 +97,7 @@ pub struct JobBuilder<'graph, 'env, S, On = AnyWorker, A = ()> {
     graph: &'graph mut FrameGraph<'env, S>,
     name: JobName,
     large_stack: bool,
+    traits: Traits,
     fields: A,
     on: On,
 }
@@ -178,7 +113,7 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     pub fn after(self, job: JobId) -> Self {
         let (index, declared) = (self.index(), &mut self.graph.declared);
         if declared.owns(job) {
-            declared.shape.edges.push([job.index, index]);
+            declared.shape.edges.push([job.last, index]);
         } else {
             declared.note_foreign_id(Some(self.name.clone()));
         }
@@ -203,10 +138,27 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     }
 
     #[inline]
-    fn uses(self, resource: Resource, writes: bool) -> Self {
+    pub(super) fn uses(self, resource: Resource, writes: bool) -> Self {
         let job = self.index();
         self.graph.declared.shape.uses.push(Use { job, resource, writes });
         self
+    }
+
+    /// Runs this job only in frames where `decision` is true, or above zero. The jobs after it run
+    /// either way.
+    pub fn run_if(self, decision: Decision) -> Self {
+        self.graph.declared.conditions.push(decision);
+        self.consults(decision)
+    }
+
+    pub(super) fn consults(self, decision: Decision) -> Self {
+        self.after(decision.job).uses(Resource::Private(decision.job.first), false)
+    }
+
+    /// Puts this job, and those that it waits for, ahead of or behind other ready jobs. Within one
+    /// priority, the job with the longest path behind it goes first.
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { traits: Traits { urgency: priority as u8, ..self.traits }, ..self }
     }
 
     /// Gives this job a stack of [`large_stack_size`](crate::Builder::large_stack_size).
@@ -217,39 +169,103 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     /// Runs this job on the thread that calls `run`, on a large stack. Neither its closure nor its
     /// fields need be `Send` or `Sync`.
     pub fn main_thread(self) -> JobBuilder<'graph, 'env, S, MainThread, A> {
-        let Self { graph, name, fields, .. } = self;
-        JobBuilder { graph, name, large_stack: true, fields, on: MainThread }
+        let Self { graph, name, traits, fields, .. } = self;
+        let traits = Traits { tie: Tie::CALLER, ..traits };
+        JobBuilder { graph, name, large_stack: true, traits, fields, on: MainThread }
     }
 
     /// # Safety
     /// What `job` captures and does is right for where `On` runs it, and lives for `'env`.
     #[inline]
-    unsafe fn add(self, mut job: impl FnMut(&Cx, *mut u8) -> Result<(), BoxError>) -> JobId
-    where
-        On: sealed::Place,
-    {
+    unsafe fn add(self, mut job: impl FnMut(&Cx, *mut u8) -> Option<Exit>) -> JobId {
         let (index, declared) = (self.index(), &mut self.graph.declared);
-        let mut job = move |cx: &Cx, state| job(cx, state).err().map(boxed_failure);
         // SAFETY: a graph, and the frame made from it, drop their closures within `'env`.
         unsafe {
             if self.large_stack {
                 declared.closures.push(move |cx, state| {
-                    cx.with_large_stack(|cx| job(cx, state)).unwrap_or_else(|e| Some(Box::new(e)))
+                    cx.with_large_stack(|cx| job(cx, state)).unwrap_or_else(|e| exit(Err(e.into())))
                 });
             } else {
                 declared.closures.push(job);
             }
         }
         declared.names.push(self.name);
-        declared.shape.tied.push(On::TIED);
+        declared.shape.traits.push(self.traits);
+        while let Some(decision) = declared.conditions.pop() {
+            declared.guard_last(decision, 0);
+        }
         declared.settle();
-        JobId { graph: declared.id, index }
+        declared.id_of(index)
+    }
+
+    /// # Safety
+    /// As for `add`.
+    unsafe fn add_decider(self, mut job: impl FnMut(&Cx, *mut u8) -> usize) -> Decision {
+        let (index, declared) = (self.index(), &mut self.graph.declared);
+        let (cell, place) = (declared.cells.len(), declared.closures.new_cell());
+        declared.cells.push(place);
+        // A decider that is itself skipped must say "no", rather than repeat its last answer.
+        let conditions = declared.conditions.drain(..).filter_map(|d| declared.cells.get(d.cell));
+        let conditions: Vec<_> = conditions.copied().collect();
+        // SAFETY: the caller's promise.
+        let job = unsafe {
+            self.uses(Resource::Private(index), true).add(move |cx, state| {
+                let runs = conditions.iter().all(|condition| condition.get().load(Relaxed) > 0);
+                place.get().store(if runs { job(cx, state) } else { 0 }, Relaxed);
+                None
+            })
+        };
+        Decision { job, cell }
     }
 }
 
-#[cold]
-fn boxed_failure(error: BoxError) -> Box<Error> {
-    Box::new(Error::from_job(error))
+#[inline]
+fn exit(result: Result<(), BoxError>) -> Option<Exit> {
+    #[cold]
+    fn failed(error: BoxError) -> Exit {
+        Exit::Failed(Box::new(Error::from_job(error)))
+    }
+    result.err().map(failed)
+}
+
+impl<S, A> JobBuilder<'_, '_, S, AnyWorker, A> {
+    /// Runs this job on the worker that [`Builder::named_worker`](crate::Builder::named_worker) gave
+    /// this name, such as a render thread. A frame fails if its system has none of that name.
+    pub fn on_worker(self, name: &'static str) -> Self {
+        let tie = self.graph.declared.shape.tie_to(name);
+        Self { traits: Traits { tie, ..self.traits }, ..self }
+    }
+}
+
+impl<'env, S> JobBuilder<'_, 'env, S> {
+    /// Adds a job that does nothing but wait, once the jobs before it are done, for `counter` to be
+    /// zero. It holds no fiber meanwhile. Use it to put jobs after a GPU fence or a read.
+    ///
+    /// ```
+    /// # use engine_jobs::{FiberCounter, FrameGraph, JobSystem};
+    /// # use std::sync::Arc;
+    /// let fence = Arc::new(FiberCounter::new());
+    /// let mut graph = FrameGraph::new();
+    /// let submit = graph.job("submit").run(|_| {
+    ///     let ticket = fence.owned_ticket();
+    ///     std::thread::spawn(|| drop(ticket)); // the driver
+    /// });
+    /// let drawn = graph.job("fence").after(submit).gate(&*fence);
+    /// graph.job("read back").after(drawn).run(|_| assert_eq!(fence.count(), 0));
+    /// JobSystem::new()?.run(&mut graph.compile()?, &mut ())?;
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    pub fn gate(self, counter: impl Deref<Target = FiberCounter> + Send + 'env) -> JobId {
+        let index = self.index();
+        self.graph.declared.shape.gates.push(index);
+        // SAFETY: the bounds above. The closure is not touched again until the gate has opened.
+        unsafe {
+            self.add(move |_, _| {
+                let counter = &*counter;
+                (!counter.try_wait()).then(|| Exit::Gated(counter.queue().into()))
+            })
+        }
+    }
 }
 
 impl<'graph, 'env, S, On> JobBuilder<'graph, 'env, S, On> {
@@ -258,8 +274,9 @@ impl<'graph, 'env, S, On> JobBuilder<'graph, 'env, S, On> {
     #[inline]
     pub fn access<A>(self, access: Access<S, A>) -> JobBuilder<'graph, 'env, S, On, Access<S, A>> {
         let field = |job: Self, &(path, writes)| job.uses(Resource::Field(path), writes);
-        let Self { graph, name, large_stack, on, .. } = access.paths.iter().fold(self, field);
-        JobBuilder { graph, name, large_stack, fields: access, on }
+        let Self { graph, name, large_stack, traits, on, .. } =
+            access.paths.iter().fold(self, field);
+        JobBuilder { graph, name, large_stack, traits, fields: access, on }
     }
 
     /// Adds the job, which calls `job` once in every frame.
@@ -273,7 +290,7 @@ impl<'graph, 'env, S, On> JobBuilder<'graph, 'env, S, On> {
         unsafe {
             self.add(move |cx, _| {
                 job(cx);
-                Ok(())
+                None
             })
         }
     }
@@ -287,7 +304,18 @@ impl<'graph, 'env, S, On> JobBuilder<'graph, 'env, S, On> {
         On: Admits<F>,
     {
         // SAFETY: the bounds above.
-        unsafe { self.add(move |cx, _| job(cx)) }
+        unsafe { self.add(move |cx, _| exit(job(cx))) }
+    }
+
+    /// As `run`, for a job whose result, a `bool` or a count, decides whether or how often others
+    /// run in the same frame.
+    pub fn decide<F, N: Into<usize>>(self, mut job: F) -> Decision
+    where
+        F: FnMut(&Cx) -> N + 'env,
+        On: Admits<F>,
+    {
+        // SAFETY: the bounds above.
+        unsafe { self.add_decider(move |cx, _| job(cx).into()) }
     }
 }
 
@@ -304,7 +332,7 @@ impl<'env, S, On, A: for<'a> Fields<'a>> JobBuilder<'_, 'env, S, On, Access<S, A
         unsafe {
             self.add(move |cx, state| {
                 job(cx, fields.borrow(state));
-                Ok(())
+                None
             })
         }
     }
@@ -319,6 +347,18 @@ impl<'env, S, On, A: for<'a> Fields<'a>> JobBuilder<'_, 'env, S, On, Access<S, A
     {
         let fields = self.fields.fields;
         // SAFETY: as in `run`.
-        unsafe { self.add(move |cx, state| job(cx, fields.borrow(state))) }
+        unsafe { self.add(move |cx, state| exit(job(cx, fields.borrow(state)))) }
+    }
+
+    /// As `run`, for a job whose result, a `bool` or a count, decides whether or how often others
+    /// run in the same frame.
+    pub fn decide<F, N: Into<usize>>(self, mut job: F) -> Decision
+    where
+        F: for<'a> FnMut(&Cx, <A as Fields<'a>>::Refs) -> N + 'env,
+        On: Admits<F> + Admits<A>,
+    {
+        let fields = self.fields.fields;
+        // SAFETY: as in `run`.
+        unsafe { self.add_decider(move |cx, state| job(cx, fields.borrow(state)).into()) }
     }
 }

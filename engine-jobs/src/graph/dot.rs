@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt::Write;
 
 use super::hazards::Hazards;
-use super::shape::{Reason, Shape};
+use super::shape::{Reason, Shape, Tie};
 use crate::base::name::JobName;
 
 /// Graphviz gives a meaning to backslashes and to HTML entities, even inside quotes.
@@ -15,8 +15,8 @@ fn quoted(text: &str) -> String {
 
 pub(super) fn to_dot(shape: &Shape, names: &[JobName]) -> String {
     let mut dot = String::from("digraph frame {\n  rankdir=LR;\n  node [shape=box];\n");
-    for (job, (name, &tied)) in names.iter().zip(&shape.tied).enumerate() {
-        let style = if tied { ", style=bold" } else { "" };
+    for (job, (name, traits)) in names.iter().zip(&shape.traits).enumerate() {
+        let style = if traits.tie != Tie::NONE { ", style=bold" } else { "" };
         let _ = writeln!(dot, "  j{job} [label={}{style}];", quoted(name));
     }
     let mut drawn = HashSet::new();

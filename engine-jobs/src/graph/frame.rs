@@ -4,7 +4,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use super::declare::{Declared, FrameGraph, Types};
+use super::declare::{FrameGraph, Types};
+use super::declared::Declared;
 use super::dot::to_dot;
 use super::schedule::Schedule;
 use super::shape::Shape;
@@ -15,8 +16,8 @@ use crate::context::Cx;
 ///
 /// It times its jobs now and then and replans by itself, so keep it from frame to frame.
 pub struct Frame<'env, S = ()> {
-    declared: Declared,
-    schedule: Box<Schedule>,
+    pub(super) declared: Declared,
+    pub(super) schedule: Box<Schedule>,
     types: Types<'env, S>,
 }
 
@@ -38,7 +39,7 @@ impl<'env, S> FrameGraph<'env, S> {
 }
 
 impl<S> Frame<'_, S> {
-    /// The graph in Graphviz's DOT language. Main-thread jobs are bold, and an edge that comes from
+    /// The graph in Graphviz's DOT language. Jobs tied to a thread are bold, and an edge that comes from
     /// a conflict is dashed and labelled with the field or type.
     pub fn to_dot(&self) -> String {
         to_dot(&self.declared.shape, &self.declared.names)

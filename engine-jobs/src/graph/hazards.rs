@@ -16,6 +16,7 @@ const WHOLE_STATE: u32 = 0;
 enum Key {
     Field { parent: u32, name: &'static str },
     Type(TypeId),
+    Private(u32),
 }
 
 #[derive(Clone, Copy)]
@@ -74,6 +75,7 @@ impl Hazards {
     fn node_for(&mut self, resource: Resource) -> u32 {
         match resource {
             Resource::Type(id, _) => self.intern(Key::Type(id)),
+            Resource::Private(owner) => self.intern(Key::Private(owner)),
             Resource::Field("") => WHOLE_STATE,
             Resource::Field(path) => path.split('.').fold(WHOLE_STATE, |parent, name| {
                 // `r#x` and `x` are one field.

@@ -1,21 +1,30 @@
 //! Frame graphs: declare, compile, plan, run.
 //!
-//! `shape`, `hazards`, `topology`, `plan`, `planner` and `costs` are pure logic with no threads.
+//! `shape`, `hazards`, `topology`, `plan`, `planner`, `costs` and `stages` are pure logic with no threads.
 
 pub(crate) mod access;
 mod careful;
 mod closures;
 mod costs;
 mod declare;
+mod declared;
 mod dot;
 mod frame;
+mod gates;
 mod hazards;
+mod pipeline;
 mod plan;
 mod planner;
 mod run;
 mod schedule;
 mod shape;
+mod stages;
+mod subgraph;
 mod topology;
 
-pub use declare::{Admits, AnyWorker, FrameGraph, JobBuilder, JobId, MainThread};
+pub use declare::{Admits, AnyWorker, FrameGraph, JobBuilder, MainThread};
+pub use declared::{Decision, JobId};
 pub use frame::{Frame, GraphCache};
+pub use pipeline::Pipeline;
+pub use shape::Priority;
+pub use subgraph::SubgraphBuilder;

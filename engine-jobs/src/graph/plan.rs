@@ -2,8 +2,17 @@
 
 use std::ops::Range;
 
-use super::topology::{Adjacency, refill};
+use super::topology::{Adjacency, Topology, refill};
 use crate::worker::Lane;
+
+/// When a worker should leave a long batch to the others, and stay free.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Courtesy {
+    /// For how many microseconds; zero for a short batch.
+    pub patience: u32,
+    /// A tied job, more urgent, that becomes ready while this batch would be running.
+    pub yields_to: Option<u32>,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Batch {
@@ -13,6 +22,7 @@ pub(super) struct Batch {
     /// How many batches it waits for.
     pub needs: u32,
     pub lane: Lane,
+    pub courtesy: Courtesy,
 }
 
 impl Batch {
@@ -61,17 +71,17 @@ impl Plan {
         &self.order[self.batches.last().map_or(0, |batch| batch.end as usize)..]
     }
 
-    pub fn close_batch(&mut self, lane: Lane, needs: u32) {
+    pub fn close_batch(&mut self, lane: Lane, needs: u32, courtesy: Courtesy) {
         let end = self.order.len() as u32;
         let start = end - self.open_batch().len() as u32;
-        self.batches.push(Batch { start, end, needs, lane });
+        self.batches.push(Batch { start, end, needs, lane, courtesy });
     }
 
     /// Ends the plan, given the edges between its batches in the order of their targets.
-    pub fn link(&mut self, edges: &[[u32; 2]]) {
+    pub fn link(&mut self, edges: impl Iterator<Item = [u32; 2]> + Clone) {
         let start = self.batches.len() as u32;
         let roots = (0..start).filter(|&batch| self.batches[batch as usize].needs == 0);
-        let edges = edges.iter().copied().chain(roots.map(|root| [start, root]));
+        let edges = edges.chain(roots.map(|root| [start, root]));
         self.after.rebuild(self.batches.len() + 1, edges);
         self.sinks = (0..start).filter(|&batch| self.after.of(batch).is_empty()).count();
     }
@@ -82,9 +92,23 @@ impl Plan {
         self.batches.clear();
         order.iter().for_each(|&job| self.place(job));
         if !order.is_empty() {
-            self.close_batch(Lane { worker: 0, tied }, 0);
+            self.close_batch(Lane { worker: 0, tied }, 0, Courtesy::default());
         }
-        self.link(&[]);
+        self.link(std::iter::empty());
+    }
+
+    /// Makes this a plan with a batch for each job, in the topology's order.
+    pub fn make_unbatched(&mut self, topology: &Topology, mut lane: impl FnMut(u32) -> Lane) {
+        self.reset(topology.order.len(), topology.edge_room);
+        for &job in &topology.order {
+            self.place(job);
+            self.close_batch(lane(job), topology.before.of(job).len() as u32, Courtesy::default());
+        }
+        let batch_of = std::mem::take(&mut self.batch_of);
+        let batch = |job: u32| batch_of[job as usize];
+        let edges_to = |&job: &u32| topology.before.of(job).iter().map(move |&other| [other, job]);
+        self.link(topology.order.iter().flat_map(edges_to).map(|edge| edge.map(batch)));
+        self.batch_of = batch_of;
     }
 
     pub fn roots(&self) -> &[u32] {

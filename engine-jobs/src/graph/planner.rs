@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::costs::Cost;
-use super::plan::Plan;
+use super::plan::{Courtesy, Plan};
 use super::topology::{Topology, refill};
 use crate::worker::Lane;
 
@@ -19,6 +19,10 @@ const HANDOVER: u64 = 300;
 const USUAL_BATCH: u64 = 4_000;
 const LONGEST_BATCH: u64 = 16_000;
 const SHORTEST_BATCH: u64 = 600;
+/// From this length on, it is worth keeping a worker out of a batch for more urgent work.
+const LONG_BATCH: u64 = 200_000;
+/// The longest that a worker stays free for a suspended job, which may never come back.
+const LONGEST_PATIENCE: u64 = 1_000_000;
 /// Keeps each step of planning short.
 const MOST_JOBS_IN_A_BATCH: usize = 1024;
 /// Paths that differ by less than this count as equal. Declared order then decides, which is
@@ -28,7 +32,8 @@ const PATH_RESOLUTION: u64 = 1024;
 #[derive(Clone, Copy)]
 pub(super) struct Problem<'a> {
     pub topology: &'a Topology,
-    pub tied: &'a [bool],
+    /// For each job, the worker that it is tied to.
+    pub homes: &'a [Option<u16>],
     pub costs: &'a [Cost],
     pub workers: usize,
 }
@@ -53,9 +58,11 @@ impl Ready {
         self.nanos = 0;
     }
 
-    fn push(&mut self, job: u32, path: u64, nanos: u64) {
-        self.heap.push((path / PATH_RESOLUTION).min(u32::MAX.into()) << 32 | u64::from(!job));
-        self.nanos += nanos;
+    fn push(&mut self, problem: Problem<'_>, job: u32, path: u64) {
+        let urgency = u64::from(problem.topology.urgency[job as usize]);
+        let path = (path / PATH_RESOLUTION).min((1 << 28) - 1);
+        self.heap.push(urgency << 60 | path << 32 | u64::from(!job));
+        self.nanos += problem.nanos(job);
     }
 
     /// The most urgent job's urgency, and the job.
@@ -77,6 +84,17 @@ struct Node {
     unmet: u32,
     /// How many of those come from the batch being filled.
     from_open_batch: u32,
+    /// Edges from jobs that are in no batch yet. Kept up for tied jobs only.
+    unplaced: u32,
+}
+
+/// What a worker alone may run.
+#[derive(Default)]
+struct Tied {
+    ready: Ready,
+    unplaced: usize,
+    /// The next such job that waits only for running batches, and when those end.
+    imminent: Option<(u64, u32)>,
 }
 
 #[derive(Default)]
@@ -89,7 +107,8 @@ pub(super) struct Planner {
     horizon: u64,
     now: u64,
     shared: Ready,
-    tied: Ready,
+    /// For each worker.
+    tied: Vec<Tied>,
     /// Jobs that could follow in the batch being filled.
     unlocked: Ready,
     /// The most recently busy comes last.
@@ -101,18 +120,23 @@ pub(super) struct Planner {
     /// For each batch, bit `n` says that it follows the batch `n + 1` before it.
     ancestors: Vec<u64>,
     needed: Vec<u32>,
+    /// When each batch ends.
+    ends: Vec<u64>,
 }
 
 impl Planner {
     /// Reserves all that any plan of this graph needs, so that only the first start allocates.
     pub fn start(&mut self, problem: Problem<'_>, plan: &mut Plan) {
-        let (jobs, edges) = (problem.costs.len(), problem.topology.after.edge_count());
+        let (jobs, edges) = (problem.costs.len(), problem.topology.edge_room);
         plan.reset(jobs, edges);
         self.nodes.clear();
         self.nodes.reserve(jobs);
         self.shared.reset(jobs);
         self.unlocked.reset(jobs);
-        self.tied.reset(problem.tied.iter().filter(|&&tied| tied).count());
+        self.tied.resize_with(problem.workers, Tied::default);
+        self.tied.iter_mut().for_each(|tied| (tied.unplaced, tied.imminent) = (0, None));
+        problem.homes.iter().flatten().for_each(|&home| self.tied[usize::from(home)].unplaced += 1);
+        self.tied.iter_mut().for_each(|tied| tied.ready.reset(tied.unplaced));
         self.free_workers.clear();
         self.free_workers.extend((0..problem.workers as u16).rev());
         self.just_ended = 0;
@@ -122,6 +146,8 @@ impl Planner {
         self.edges.reserve(edges);
         self.ancestors.clear();
         self.ancestors.reserve(jobs);
+        self.ends.clear();
+        self.ends.reserve(jobs);
         self.needed.clear();
         self.needed.reserve(edges);
         self.total = problem.costs.iter().map(|cost| u64::from(cost.nanos)).sum();
@@ -131,9 +157,8 @@ impl Planner {
     /// Plans about `steps` jobs' worth more, and returns whether `plan` is finished.
     pub fn advance(&mut self, problem: Problem<'_>, plan: &mut Plan, steps: usize) -> bool {
         if self.nodes.is_empty() {
-            let nothing_to_gain =
-                problem.topology.is_chain || problem.workers == 1 || self.total < SHORTEST_BATCH;
-            if nothing_to_gain && self.try_serial(problem, plan) {
+            let nothing_to_gain = problem.topology.is_chain || self.total < SHORTEST_BATCH;
+            if nothing_to_gain && Self::try_serial(problem, plan) {
                 return true;
             }
             refill(&mut self.nodes, problem.costs.len(), Node::default());
@@ -142,7 +167,7 @@ impl Planner {
         while done < steps {
             done += if self.unranked > 0 {
                 self.rank_one(problem)
-            } else if let Some(lane) = self.free_lane() {
+            } else if let Some(lane) = self.free_lane(problem) {
                 self.fill_batch(problem, plan, lane)
             } else if let Some(Reverse((end, batch))) = self.running.pop() {
                 self.now = end;
@@ -150,8 +175,8 @@ impl Planner {
             } else {
                 // The margin is for what the estimate of the overhead may have missed.
                 let margin = 2 * HANDOVER + BATCH_OVERHEAD * plan.batches.len() as u64 / 4;
-                if self.total > self.now + margin || !self.try_serial(problem, plan) {
-                    plan.link(&self.edges);
+                if self.total > self.now + margin || !Self::try_serial(problem, plan) {
+                    plan.link(self.edges.iter().copied());
                 }
                 return true;
             };
@@ -159,11 +184,12 @@ impl Planner {
         false
     }
 
-    fn try_serial(&self, problem: Problem<'_>, plan: &mut Plan) -> bool {
+    fn try_serial(problem: Problem<'_>, plan: &mut Plan) -> bool {
         // In a chain, a job that waits holds up nothing that could have run.
-        let fits = problem.topology.is_chain || problem.costs.iter().all(|cost| !cost.waits);
+        let fits = (problem.topology.is_chain || problem.costs.iter().all(|cost| !cost.waits))
+            && problem.homes.iter().flatten().all(|&home| home == 0);
         if fits {
-            plan.make_serial(&problem.topology.order, problem.tied.contains(&true));
+            plan.make_serial(&problem.topology.order, problem.homes.contains(&Some(0)));
         }
         fits
     }
@@ -173,8 +199,9 @@ impl Planner {
         let job = problem.topology.order[self.unranked];
         let after = problem.topology.after.of(job).iter();
         let tail = after.map(|&next| self.nodes[next as usize].path).max().unwrap_or(0);
-        let (path, unmet) = (tail + problem.nanos(job), problem.topology.before.of(job).len());
-        self.nodes[job as usize] = Node { path, unmet: unmet as u32, from_open_batch: 0 };
+        let (path, unmet) =
+            (tail + problem.nanos(job), problem.topology.before.of(job).len() as u32);
+        self.nodes[job as usize] = Node { path, unmet, from_open_batch: 0, unplaced: unmet };
         self.horizon = self.horizon.max(path);
         if unmet == 0 {
             self.make_ready(problem, job);
@@ -183,16 +210,45 @@ impl Planner {
     }
 
     fn make_ready(&mut self, problem: Problem<'_>, job: u32) {
-        let ready = if problem.tied[job as usize] { &mut self.tied } else { &mut self.shared };
-        ready.push(job, self.nodes[job as usize].path, problem.nanos(job));
+        let ready = match problem.homes[job as usize] {
+            Some(home) => &mut self.tied[usize::from(home)].ready,
+            None => &mut self.shared,
+        };
+        ready.push(problem, job, self.nodes[job as usize].path);
     }
 
-    /// A free worker with something to do. Like a real one, the caller takes its tied jobs first.
-    fn free_lane(&self) -> Option<Lane> {
-        if self.tied.peek().is_some() && self.free_workers.contains(&0) {
-            return Some(Lane { worker: 0, tied: true });
+    /// A free worker with something to do. Like a real one, it takes its tied jobs first.
+    fn free_lane(&self, problem: Problem<'_>) -> Option<Lane> {
+        let tied = |worker: u16| &self.tied[usize::from(worker)];
+        let free = self.free_workers.iter().rev().copied();
+        if let Some(worker) = free.clone().find(|&worker| tied(worker).ready.peek().is_some()) {
+            return Some(Lane { worker, tied: true });
         }
-        self.shared.peek().and(self.free_workers.last()).map(|&worker| Lane { worker, tied: false })
+        let (_, job) = self.shared.peek()?;
+        let willing = free.filter(|&worker| self.would_delay(problem, job, tied(worker)).is_none());
+        let is_long = problem.nanos(job) >= LONG_BATCH;
+        let worker = willing.min_by_key(|&worker| is_long && tied(worker).unplaced > 0)?;
+        Some(Lane { worker, tied: false })
+    }
+
+    /// The tied job for which it would be worth not starting `job`, and how soon it is ready.
+    fn would_delay(&self, problem: Problem<'_>, job: u32, tied: &Tied) -> Option<(u64, u32)> {
+        let (ready_at, urgent) = tied.imminent?;
+        let wait = ready_at.checked_sub(self.now).filter(|&wait| wait > 0)?;
+        let nanos = problem.nanos(job);
+        let path = |job: u32| self.nodes[job as usize].path;
+        (nanos >= LONG_BATCH && wait < nanos / 2 && path(urgent) >= path(job))
+            .then_some((wait, urgent))
+    }
+
+    fn courtesy(&self, problem: Problem<'_>, job: u32, lane: Lane) -> Courtesy {
+        if lane.tied || problem.nanos(job) < LONG_BATCH {
+            return Courtesy::default();
+        }
+        let delayed = self.tied.iter().find_map(|tied| self.would_delay(problem, job, tied));
+        let for_tied = delayed.map_or(0, |(wait, _)| wait + wait / 4 + LONG_BATCH / 4);
+        let patience = (problem.nanos(job) / 8).min(LONGEST_PATIENCE).max(for_tied);
+        Courtesy { patience: (patience / 1000) as u32, yields_to: delayed.map(|(_, job)| job) }
     }
 
     fn fill_batch(&mut self, problem: Problem<'_>, plan: &mut Plan, lane: Lane) -> usize {
@@ -208,7 +264,10 @@ impl Planner {
         // How long the batch can get before it delays the frame by holding back a successor.
         let (mut nanos, mut slack) = (0, u64::MAX);
         while plan.open_batch().len() < MOST_JOBS_IN_A_BATCH {
-            let ready = if lane.tied { &mut self.tied } else { &mut self.shared };
+            let ready = match lane.tied {
+                true => &mut self.tied[usize::from(lane.worker)].ready,
+                false => &mut self.shared,
+            };
             let (source, limit) = match self.unlocked.peek() > ready.peek() {
                 true => (&mut self.unlocked, length.max(USUAL_BATCH)),
                 false => (ready, length),
@@ -220,6 +279,7 @@ impl Planner {
             }
             source.pop(cost);
             plan.place(job);
+            self.tied[usize::from(lane.worker)].unplaced -= usize::from(lane.tied);
             let path = self.nodes[job as usize].path;
             self.horizon = self.horizon.max(start + nanos + path);
             nanos += cost;
@@ -235,6 +295,7 @@ impl Planner {
         }
         self.unlocked.reset(0);
         self.running.push(Reverse((start + nanos, plan.batches.len() as u32)));
+        self.ends.push(start + nanos);
         self.close_batch(problem, plan, lane)
     }
 
@@ -245,8 +306,10 @@ impl Planner {
         for &next in after {
             let node = &mut self.nodes[next as usize];
             node.from_open_batch += 1;
-            if node.from_open_batch == node.unmet && problem.tied[next as usize] == lane.tied {
-                self.unlocked.push(next, node.path, problem.nanos(next));
+            if node.from_open_batch == node.unmet
+                && problem.homes[next as usize] == lane.tied.then_some(lane.worker)
+            {
+                self.unlocked.push(problem, next, node.path);
                 unlocked += 1;
             }
         }
@@ -259,10 +322,14 @@ impl Planner {
         // Bit `n` stands for the batch `n + 1` before this one.
         let bit = |earlier: u32| 1u64.checked_shl(batch - 1 - earlier).unwrap_or(0);
         let (mut near, mut implied) = (0, 0);
+        let courtesy = self.courtesy(problem, plan.open_batch()[0], lane);
         self.needed.clear();
         for &job in plan.open_batch() {
             for &next in problem.topology.after.of(job) {
                 self.nodes[next as usize].from_open_batch = 0;
+                if let Some(home) = problem.homes[next as usize] {
+                    self.note_placed_before(problem, plan, next, home);
+                }
             }
             let before = problem.topology.before.of(job).iter();
             for earlier in before.map(|&job| plan.batch_of[job as usize]).filter(|&b| b != batch) {
@@ -278,8 +345,20 @@ impl Planner {
         self.needed.dedup();
         self.edges.extend(self.needed.iter().map(|&earlier| [earlier, batch]));
         self.ancestors.push(near | implied);
-        plan.close_batch(lane, self.needed.len() as u32);
+        plan.close_batch(lane, self.needed.len() as u32, courtesy);
         jobs
+    }
+
+    /// One more of the jobs before `job`, which is tied to `home`, is in a batch.
+    fn note_placed_before(&mut self, problem: Problem<'_>, plan: &Plan, job: u32, home: u16) {
+        self.nodes[job as usize].unplaced -= 1;
+        if self.nodes[job as usize].unplaced == 0 && plan.batch_of[job as usize] == u32::MAX {
+            let before = problem.topology.before.of(job).iter();
+            let ready_at = before.map(|&job| self.ends[plan.batch_of[job as usize] as usize]).max();
+            let imminent = &mut self.tied[usize::from(home)].imminent;
+            let pending = imminent.filter(|&(at, _)| at > self.now);
+            *imminent = pending.into_iter().chain(ready_at.map(|at| (at, job))).min();
+        }
     }
 
     fn end_batch(&mut self, problem: Problem<'_>, plan: &Plan, ended: u32) -> usize {

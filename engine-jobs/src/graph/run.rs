@@ -6,23 +6,25 @@
 
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::careful::{Careful, Ledger};
-use super::closures::Failure;
+use super::closures::{Call, Exit};
 use super::costs::Sample;
-use super::declare::Declared;
+use super::declared::Declared;
+use super::gates::{GateSlot, Gatekeeper};
 use super::plan::Plan;
+use super::shape::Shape;
 use super::topology::Topology;
 use crate::base::alarm::Alarm;
 use crate::base::atomic::{AcqRel, Acquire, AtomicU32, AtomicU64, Relaxed, Release};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::name::JobName;
 use crate::context::Cx;
-use crate::worker::{Activation, Client, Context, Fiber, Lane, Latch, Named, Search, Worker};
+use crate::worker::{Activation, Client, Context, Fiber, Lane, Latch, Named, Worker};
 
 /// Cursors this many words apart are in cache lines of their own.
 const WIDEST_STRIDE: usize = 16;
@@ -37,10 +39,13 @@ pub(super) struct Progress {
     /// The frame's number, in the upper half.
     stamp: u64,
     pub ledger: Ledger,
+    pub gates: Vec<GateSlot>,
 }
 
 impl Progress {
-    pub fn resize(&mut self, jobs: usize) {
+    pub fn resize(&mut self, shape: &Shape) {
+        let jobs = shape.len();
+        self.gates.resize_with(shape.gates.len(), Default::default);
         self.arrived.resize_with(jobs, Default::default);
         // Small graphs get room to spread out; in a large one, only batches of one job are crowded.
         self.cursors.resize_with(jobs.max(WIDEST_STRIDE * jobs.min(256)), Default::default);
@@ -55,10 +60,21 @@ impl Progress {
     }
 }
 
-type Inputs<'a> = (&'a Declared, &'a Topology, &'a Plan, &'a Progress, &'a [Sample]);
-
-pub(super) struct Run<'a> {
+pub(super) struct Inputs<'a> {
     pub declared: &'a Declared,
+    pub topology: &'a Topology,
+    pub plan: &'a Plan,
+    pub progress: &'a Progress,
+    pub homes: &'a [Option<u16>],
+    pub samples: &'a [Sample],
+}
+
+/// Its tickets are first the gates, and then the batches.
+pub(super) struct Run<'a> {
+    calls: &'a [Call],
+    pub names: &'a [JobName],
+    pub shape: &'a Shape,
+    pub homes: &'a [Option<u16>],
     pub topology: &'a Topology,
     pub plan: &'a Plan,
     pub progress: &'a Progress,
@@ -71,19 +87,20 @@ pub(super) struct Run<'a> {
     /// Raised when the frame turns careful.
     pub alarm: Alarm,
     pub careful: CachePadded<Careful>,
+    pub gatekeeper: Gatekeeper,
     error: Mutex<Option<Error>>,
     /// One count for each sink, and one for each worker that is inside.
     latch: CachePadded<Latch>,
 }
 
-// SAFETY: workers share only the calls and names of `declared`, and reach closures and the state
-// through `Call::run`, on its terms (G1).
+// SAFETY: workers reach closures and the state only through `Call::run`, on its terms (G1), and
+// gates only under the gatekeeper's lock.
 unsafe impl Sync for Run<'_> {}
 
 /// One worker's stay in a frame.
 pub(super) struct Visit<'a> {
     pub fiber: &'a Fiber,
-    /// A batch for this worker that became ready and has not been posted.
+    /// A ticket for this worker that has not been posted.
     kept: Option<(Lane, usize)>,
     sinks: usize,
 }
@@ -95,16 +112,16 @@ impl<'a> Visit<'a> {
 
     /// Posts the kept batch, before something that may take long.
     pub fn keep_nothing(&mut self) {
-        if let Some((lane, batch)) = self.kept.take() {
-            self.fiber.worker().post(lane, batch);
+        if let Some((lane, ticket)) = self.kept.take() {
+            self.fiber.worker().pool().post(lane, ticket);
         }
     }
 }
 
-/// Where a batch left the plan: the job that it had reached, and that job's failure if it ran.
+/// Where a batch left the plan: the job that it had reached, and that job's exit if it ran.
 pub(super) struct Stop {
     pub position: usize,
-    pub failure: Failure,
+    pub exit: Option<Exit>,
 }
 
 struct BatchName<'a>(&'a Run<'a>, usize);
@@ -125,14 +142,18 @@ impl Run<'_> {
     /// As for `Schedule::run`, and the inputs all belong to one graph.
     pub unsafe fn frame(
         cx: &Cx,
-        (declared, topology, plan, progress, samples): Inputs<'_>,
+        Inputs { declared, topology, plan, progress, homes, samples }: Inputs<'_>,
         window: Range<usize>,
         state: *mut u8,
     ) -> (Result<()>, Option<usize>) {
         let fiber = cx.fiber();
         fiber.with_activation(|root| {
             let run = Run {
-                declared,
+                calls: &declared.closures.calls,
+                names: &declared.names,
+                shape: &declared.shape,
+                homes,
+                gatekeeper: Gatekeeper::new(plan.sinks),
                 topology,
                 plan,
                 progress,
@@ -153,17 +174,22 @@ impl Run<'_> {
                 plan.roots().iter().for_each(|&batch| run.make_ready(&mut visit, batch as usize));
                 run.stay(visit)
             };
-            // SAFETY: a system makes one call at a time, and every job's panic is caught.
-            unsafe {
-                fiber.worker().pool().board.host(fiber, &run, samples.len(), hides_work, start)
+            let watch = || {
+                if !progress.gates.is_empty() {
+                    run.keep_gates(fiber);
+                }
             };
+            let (board, tickets) =
+                (&fiber.worker().pool().board, progress.gates.len() + homes.len());
+            // SAFETY: a system makes one call at a time, and every job's panic is caught.
+            unsafe { board.host(fiber, &run, tickets, hides_work, start, watch) };
             let rescued_at = run.careful.rescued_at();
             (run.error.into_inner().map_or(Ok(()), Err), rescued_at)
         })
     }
 
     pub fn name_at(&self, position: usize) -> &JobName {
-        &self.declared.names[self.plan.order[position] as usize]
+        &self.names[self.plan.order[position] as usize]
     }
 
     #[inline]
@@ -180,10 +206,35 @@ impl Run<'_> {
 
     /// Runs batches for as long as this worker has any.
     fn stay(&self, mut visit: Visit<'_>) -> usize {
-        while let Some(batch) = visit.fiber.worker().next_ticket(visit.kept.take()) {
-            self.run_batch(&mut visit, batch);
+        while let Some(ticket) = visit.fiber.worker().next_ticket(visit.kept.take()) {
+            self.take_up(&mut visit, ticket);
         }
         visit.sinks
+    }
+
+    #[inline]
+    fn take_up(&self, visit: &mut Visit<'_>, ticket: usize) {
+        let Some(index) = ticket.checked_sub(self.progress.gates.len()) else {
+            return self.pass_gate(visit, ticket);
+        };
+        let (batch, worker) = (self.plan.batches[index], visit.fiber.worker());
+        if batch.lane.tied {
+            worker.end_reserve();
+        }
+        let declines = batch.courtesy.patience > 0
+            && self.expects_urgent_work(visit.fiber, batch.courtesy.yields_to)
+            && worker.decline(ticket, Duration::from_micros(batch.courtesy.patience.into()));
+        if !declines {
+            self.run_batch(visit, index, batch.start as usize);
+        }
+    }
+
+    fn expects_urgent_work(&self, fiber: &Fiber, tied_job: Option<u32>) -> bool {
+        let is_to_come_here = |job: u32| {
+            self.homes[job as usize] == Some(fiber.worker().index() as u16)
+                && self.position(self.plan.batch_of[job as usize] as usize).is_none()
+        };
+        fiber.worker().has_suspended_jobs(fiber) || tied_job.is_some_and(is_to_come_here)
     }
 
     /// Runs `f` as a job of this frame that goes by the name `named`.
@@ -192,30 +243,43 @@ impl Run<'_> {
         Activation::new(Context { named, ..self.root.context }, Some(self.root)).run(fiber, f)
     }
 
-    fn run_batch(&self, visit: &mut Visit<'_>, batch: usize) {
+    /// Runs `batch` from the position `start` on.
+    pub fn run_batch(&self, visit: &mut Visit<'_>, batch: usize, start: usize) {
         let fiber = visit.fiber;
         fiber.worker().seat().counts.jobs.bump();
         let outcome = self.as_job(fiber, &BatchName(self, batch), || {
-            panic::catch_unwind(AssertUnwindSafe(|| self.follow_plan(Cx::of(fiber), batch)))
+            panic::catch_unwind(AssertUnwindSafe(|| self.follow_plan(Cx::of(fiber), batch, start)))
         });
         match outcome {
             Ok(Ok(())) => self.release(visit, batch),
-            Ok(Err(stop)) => self.go_on_carefully(visit, batch, stop),
+            Ok(Err(stop)) => self.leave_plan(visit, batch, stop),
             Err(payload) => {
                 let position = self.position(batch).expect("only a job can panic");
-                let failure = Some(Box::new(Error::from_panic(payload)));
-                self.go_on_carefully(visit, batch, Stop { position, failure });
+                let exit = Some(Exit::Failed(Box::new(Error::from_panic(payload))));
+                self.leave_plan(visit, batch, Stop { position, exit });
             }
         }
     }
 
-    fn follow_plan(&self, cx: &Cx, batch: usize) -> Result<(), Stop> {
-        let Range { start, end } = self.plan.batches[batch].positions();
+    #[cold]
+    pub fn leave_plan(&self, visit: &mut Visit<'_>, batch: usize, Stop { position, exit }: Stop) {
+        match exit {
+            // SAFETY: the job has just given it.
+            Some(Exit::Gated(counter)) => unsafe {
+                self.close_gate(visit, position, counter.as_ref(), true)
+            },
+            Some(Exit::Failed(error)) => self.go_on_carefully(visit, batch, position, Some(*error)),
+            None => self.go_on_carefully(visit, batch, position, None),
+        }
+    }
+
+    fn follow_plan(&self, cx: &Cx, batch: usize, start: usize) -> Result<(), Stop> {
+        let end = self.plan.batches[batch].end as usize;
         let cursor = self.cursor(batch);
         let arrive_at =
             |position| match self.arrive_at(cursor, self.progress.stamp + position as u64) {
                 true => Ok(()),
-                false => Err(Stop { position, failure: None }),
+                false => Err(Stop { position, exit: None }),
             };
         let observed = match cx.fiber().is_traced() || self.root.context.cancel.is_some() {
             true => start..end,
@@ -228,8 +292,8 @@ impl Run<'_> {
             for position in observed.clone() {
                 arrive_at(position)?;
                 // SAFETY: G1: this batch has been released, and the frame is not careful.
-                if let failure @ Some(_) = unsafe { self.run_observed(cx, position) } {
-                    return Err(Stop { position, failure });
+                if let exit @ Some(_) = unsafe { self.run_observed(cx, position) } {
+                    return Err(Stop { position, exit });
                 }
             }
             self.run_plainly(cx, cursor, observed.end..end)?;
@@ -247,18 +311,18 @@ impl Run<'_> {
 
     #[inline(never)]
     fn run_plainly(&self, cx: &Cx, cursor: &AtomicU64, span: Range<usize>) -> Result<(), Stop> {
-        let calls = &self.declared.closures.calls[..];
+        let calls = self.calls;
         let mut mark = self.progress.stamp + span.start as u64;
-        let stop = |mark: u64, failure| Err(Stop { position: mark as u32 as usize, failure });
-        let mut failure = None;
+        let stop = |mark: u64, exit| Err(Stop { position: mark as u32 as usize, exit });
+        let mut exit = None;
         for &job in &self.plan.order[span] {
             if !self.arrive_at(cursor, mark) {
                 return stop(mark, None);
             }
             // SAFETY: the plan is of these jobs. G1: the batch is released, and nobody is careful.
-            unsafe { calls.get_unchecked(job as usize).run(cx, self.state, &mut failure) };
-            if failure.is_some() {
-                return stop(mark, failure);
+            unsafe { calls.get_unchecked(job as usize).run(cx, self.state, &mut exit) };
+            if exit.is_some() {
+                return stop(mark, exit);
             }
             mark += 1;
         }
@@ -269,21 +333,24 @@ impl Run<'_> {
     ///
     /// # Safety
     /// The job is the caller's to run, here and now (G1).
-    pub unsafe fn run_observed(&self, cx: &Cx, position: usize) -> Failure {
+    pub unsafe fn run_observed(&self, cx: &Cx, position: usize) -> Option<Exit> {
         let (fiber, job) = (cx.fiber(), self.plan.order[position] as usize);
         if fiber.is_cancelled() {
-            return Some(Box::new(Error::cancelled()));
+            return Some(Exit::Failed(Box::new(Error::cancelled())));
         }
         let _zone = fiber.job_zone();
-        let (call, waits) = (self.declared.closures.calls[job], fiber.waits());
+        let (call, waits) = (self.calls[job], fiber.waits());
         let start = self.window.contains(&position).then(Instant::now);
-        let mut failure = None;
+        let mut exit = None;
         // SAFETY: the caller's promise.
-        unsafe { call.run(cx, self.state, &mut failure) };
+        unsafe { call.run(cx, self.state, &mut exit) };
         if let Some(start) = start {
-            self.samples[job].record(start.elapsed(), fiber.waits() != waits);
+            self.samples[job].record(
+                start.elapsed(),
+                fiber.waits() != waits || matches!(exit, Some(Exit::Gated(_))),
+            );
         }
-        failure
+        exit
     }
 
     /// Keeps the first error, preferring a real failure to the cancellations that it may cause.
@@ -305,7 +372,12 @@ impl Run<'_> {
     /// Tells the batches that wait for `batch` that it has ended.
     pub fn release(&self, visit: &mut Visit<'_>, batch: usize) {
         let after = self.plan.after.of(batch as u32);
-        visit.sinks += usize::from(after.is_empty());
+        if after.is_empty() {
+            visit.sinks += 1;
+            if !self.progress.gates.is_empty() {
+                self.gatekeeper.note_sink();
+            }
+        }
         for next in after.iter().map(|&next| next as usize) {
             let (needs, arrived) = (self.plan.batches[next].needs, &self.progress.arrived[next]);
             if needs > 1 {
@@ -321,10 +393,11 @@ impl Run<'_> {
     #[inline]
     fn make_ready(&self, visit: &mut Visit<'_>, batch: usize) {
         let (lane, worker) = (self.plan.batches[batch].lane, visit.fiber.worker());
+        let ticket = self.progress.gates.len() + batch;
         if visit.kept.is_none() && usize::from(lane.worker) == worker.index() {
-            visit.kept = Some((lane, batch));
+            visit.kept = Some((lane, ticket));
         } else {
-            worker.post(lane, batch);
+            worker.pool().post(lane, ticket);
         }
     }
 }
@@ -334,13 +407,13 @@ impl Client for Run<'_> {
         &self.latch
     }
 
-    fn serve(&self, fiber: &Fiber, batch: usize) -> usize {
+    fn serve(&self, fiber: &Fiber, ticket: usize) -> usize {
         let mut visit = Visit::new(fiber);
-        self.run_batch(&mut visit, batch);
+        self.take_up(&mut visit, ticket);
         self.stay(visit)
     }
 
-    fn search(&self, worker: &Worker) -> Search {
+    fn search(&self, worker: &Worker) -> Option<usize> {
         self.find_hidden_job(worker)
     }
 

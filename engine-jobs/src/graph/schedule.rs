@@ -1,14 +1,16 @@
 //! All that a graph keeps between frames, and when it replans.
 #![allow(unsafe_code)]
 
-use super::costs::Costs;
-use super::declare::Declared;
+use super::costs::{Cost, Costs};
+use super::declared::Declared;
 use super::plan::Plan;
 use super::planner::{Planner, Problem};
-use super::run::{Progress, Run};
+use super::run::{Inputs, Progress, Run};
+use super::shape::Tie;
 use super::topology::Topology;
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::context::Cx;
+use crate::worker::{Lane, Pool};
 
 /// Replanning starts when the estimates are off by one part in this many of the frame's work.
 const TOLERATED_ERROR: u64 = 32;
@@ -22,23 +24,44 @@ pub(super) struct Schedule {
     topology: Topology,
     costs: Costs,
     plan: Plan,
-    /// How many workers `plan` is for; zero if there is no plan.
+    /// The serial of the system that `plan` and `homes` are for; zero if there is none.
+    system: u64,
     workers: usize,
+    homes: Vec<Option<u16>>,
     progress: Progress,
     planner: Planner,
     next_plan: Plan,
     /// While `next_plan` is being made, how much of it to do after each frame.
     steps_per_frame: Option<usize>,
+    plans_made: u64,
+    frames_shuffled: u64,
 }
 
 impl Schedule {
     pub fn rebuild(&mut self, declared: &Declared) -> Result<()> {
-        self.workers = 0;
+        self.system = 0;
         self.topology.rebuild(&declared.shape, &declared.names)?;
         self.costs.resize(declared.shape.len());
-        self.progress.resize(declared.shape.len());
-        self.plan.reset(declared.shape.len(), self.topology.after.edge_count());
+        self.progress.resize(&declared.shape);
+        self.plan.reset(declared.shape.len(), self.topology.edge_room);
         Ok(())
+    }
+
+    pub fn reserve_edges(&mut self, edges: usize) {
+        self.topology.edge_room = edges;
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    /// What the newest plan assumes.
+    pub fn costs(&self) -> &[Cost] {
+        &self.costs.planned
+    }
+
+    pub fn plans_made(&self) -> u64 {
+        self.plans_made
     }
 
     /// Runs one frame.
@@ -47,52 +70,89 @@ impl Schedule {
     /// The last `rebuild` succeeded on a graph of this shape, `state` is free for its jobs and of
     /// their type, and `cx` is the root job of a call.
     pub unsafe fn run(&mut self, cx: &Cx, declared: &Declared, state: *mut u8) -> Result<()> {
-        if self.workers != cx.workers() {
-            self.workers = cx.workers();
-            self.replan(declared, Some(usize::MAX));
+        let pool = cx.fiber().worker().pool();
+        if self.system != pool.serial {
+            self.move_to(pool, declared)?;
         }
-        let window = self.costs.window(self.workers);
+        // Timings would make a lone worker's order, and a shuffled one, differ from run to run.
+        let learns = self.workers > 1 && pool.limits.shuffle.is_none();
+        pool.limits.shuffle.inspect(|&seed| self.shuffle(seed));
+        let window = if learns { self.costs.window(self.workers) } else { 0..0 };
         self.progress.next_frame();
-        let Self { topology, plan, progress, costs, .. } = &*self;
-        let inputs = (declared, topology, plan, progress, &costs.samples[..]);
+        let Self { topology, plan, progress, costs, homes, .. } = &*self;
+        let inputs = Inputs { declared, topology, plan, progress, homes, samples: &costs.samples };
         // SAFETY: the caller's promise.
         let (result, rescued_at) = unsafe { Run::frame(cx, inputs, window.clone(), state) };
-        self.costs.learn(&self.plan.order[window]);
-        if let Some(position) = rescued_at {
-            self.costs.note_rescue(position);
-        }
-        let error = self.costs.error();
-        if self.steps_per_frame.is_some() {
-            self.replan(declared, None);
-        } else if error > self.costs.total() / TOLERATED_ERROR {
-            let nanos = error.min(self.costs.total()) / (PLANNING_SHARE * self.workers as u64);
-            let steps = ((nanos / NANOS_PER_STEP) as usize).max(FEWEST_STEPS);
-            self.replan(
-                declared,
-                Some(if self.costs.is_warming_up() { usize::MAX } else { steps }),
-            );
+        if learns {
+            self.costs.learn(&self.plan.order[window]);
+            rescued_at.inspect(|&position| self.costs.note_rescue(position));
+            self.replan_if_needed();
         }
         result
     }
 
+    #[cold]
+    fn move_to(&mut self, pool: &Pool, declared: &Declared) -> Result<()> {
+        (self.system, self.workers) = (0, pool.limits.workers);
+        self.homes.clear();
+        for (traits, job) in declared.shape.traits.iter().zip(&declared.names) {
+            let home = match declared.shape.worker_name(traits.tie) {
+                None => (traits.tie == Tie::CALLER).then_some(0),
+                Some(name) => Some(pool.worker_named(name).ok_or_else(|| {
+                    let text = format!("is tied to {name:?}, which is not a `named_worker`");
+                    Error::new(ErrorKind::InvalidGraph, text).in_job(Some(job.clone()))
+                })? as u16),
+            };
+            self.homes.push(home.filter(|_| self.workers > 1));
+        }
+        if self.workers == 1 || pool.limits.shuffle.is_some() {
+            self.costs.adopt();
+            self.plan.reset(self.homes.len(), self.topology.edge_room);
+            self.plan.make_serial(&self.topology.order, false);
+        } else {
+            self.replan(Some(usize::MAX));
+        }
+        self.system = pool.serial;
+        Ok(())
+    }
+
+    #[cold]
+    fn shuffle(&mut self, seed: u64) {
+        self.frames_shuffled += 1;
+        let mut rng = fastrand::Rng::with_seed(seed ^ self.frames_shuffled.rotate_left(32));
+        self.topology.sort(|_| rng.u32(..));
+        self.plan.make_unbatched(&self.topology, |job| match self.homes[job as usize] {
+            Some(worker) => Lane { worker, tied: true },
+            None => Lane { worker: rng.u16(..self.workers as u16), tied: false },
+        });
+    }
+
+    fn replan_if_needed(&mut self) {
+        let error = self.costs.error();
+        if self.steps_per_frame.is_some() {
+            self.replan(None);
+        } else if error > self.costs.total() / TOLERATED_ERROR {
+            let nanos = error.min(self.costs.total()) / (PLANNING_SHARE * self.workers as u64);
+            let steps = ((nanos / NANOS_PER_STEP) as usize).max(FEWEST_STEPS);
+            self.replan(Some(if self.costs.is_warming_up() { usize::MAX } else { steps }));
+        }
+    }
+
     /// Works on the next plan, starting afresh if given a new pace, and adopts it once finished.
-    fn replan(&mut self, declared: &Declared, new_pace: Option<usize>) {
+    fn replan(&mut self, new_pace: Option<usize>) {
         if new_pace.is_some() {
             self.costs.adopt();
             self.steps_per_frame = new_pace;
         }
-        let problem = Problem {
-            topology: &self.topology,
-            tied: &declared.shape.tied,
-            costs: &self.costs.planned,
-            workers: self.workers,
-        };
+        let Self { topology, homes, costs, workers, .. } = self;
+        let problem = Problem { topology, homes, costs: &costs.planned, workers: *workers };
         if new_pace.is_some() {
             self.planner.start(problem, &mut self.next_plan);
         }
         if self.planner.advance(problem, &mut self.next_plan, self.steps_per_frame.unwrap_or(0)) {
             std::mem::swap(&mut self.plan, &mut self.next_plan);
             self.steps_per_frame = None;
+            self.plans_made += 1;
         }
     }
 }

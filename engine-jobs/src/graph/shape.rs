@@ -9,6 +9,8 @@ pub(super) enum Resource {
     /// A path such as `bodies.position`; empty for the whole state.
     Field(&'static str),
     Type(TypeId, &'static str),
+    /// Something of the library's own, such as a decision, known by the job that it belongs to.
+    Private(u32),
 }
 
 impl fmt::Display for Resource {
@@ -17,6 +19,7 @@ impl fmt::Display for Resource {
             Self::Field("") => f.write_str("self"),
             Self::Field(path) => path.split_whitespace().try_for_each(|part| f.write_str(part)),
             Self::Type(_, name) => f.write_str(name),
+            Self::Private(_) => f.write_str("a decision or subgraph"),
         }
     }
 }
@@ -28,11 +31,51 @@ pub(super) struct Use {
     pub writes: bool,
 }
 
+/// Which of several ready jobs goes first. A job that a more urgent one waits for is as urgent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// After the others.
+    Low,
+    /// The default.
+    #[default]
+    Normal,
+    /// Before the others.
+    High,
+}
+
+/// Where a job may run: one of the two constants, or a worker's name in `Shape::worker_names`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Tie(u16);
+
+impl Tie {
+    pub const NONE: Self = Self(0);
+    pub const CALLER: Self = Self(1);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Traits {
+    pub tie: Tie,
+    /// The higher goes first. Under 16.
+    pub urgency: u8,
+}
+
+impl Traits {
+    pub const USUAL: Self = Self { tie: Tie::NONE, urgency: Priority::Normal as u8 };
+
+    /// In a pipeline, an older frame goes before any priority of a newer one.
+    pub fn in_stage(self, stage: u8) -> Self {
+        Self { urgency: self.urgency + stage * (Priority::High as u8 + 1), ..self }
+    }
+}
+
 /// Two equal shapes can share a topology and a plan.
 #[derive(Default, PartialEq)]
 pub(super) struct Shape {
-    /// For each job, whether it must run on the calling thread.
-    pub tied: Vec<bool>,
+    /// For each job.
+    pub traits: Vec<Traits>,
+    pub worker_names: Vec<&'static str>,
+    /// The jobs that are gates, in order.
+    pub gates: Vec<u32>,
     /// The declared edges, each as `[before, after]`.
     pub edges: Vec<[u32; 2]>,
     /// In the order of their jobs.
@@ -41,17 +84,34 @@ pub(super) struct Shape {
 
 impl Shape {
     pub fn len(&self) -> usize {
-        self.tied.len()
+        self.traits.len()
+    }
+
+    pub fn tie_to(&mut self, name: &'static str) -> Tie {
+        let known = self.worker_names.iter().position(|&known| known == name);
+        let index = known.unwrap_or_else(|| {
+            self.worker_names.push(name);
+            self.worker_names.len() - 1
+        });
+        Tie(u16::try_from(index + 2).unwrap_or(u16::MAX))
+    }
+
+    pub fn worker_name(&self, tie: Tie) -> Option<&'static str> {
+        Some(self.worker_names[usize::from(tie.0).checked_sub(2)?])
     }
 
     pub fn copy_from(&mut self, other: &Self) {
-        self.tied.clone_from(&other.tied);
+        self.traits.clone_from(&other.traits);
+        self.worker_names.clone_from(&other.worker_names);
+        self.gates.clone_from(&other.gates);
         self.edges.clone_from(&other.edges);
         self.uses.clone_from(&other.uses);
     }
 
     pub fn clear(&mut self) {
-        self.tied.clear();
+        self.traits.clear();
+        self.worker_names.clear();
+        self.gates.clear();
         self.edges.clear();
         self.uses.clear();
     }

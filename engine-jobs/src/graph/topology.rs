@@ -5,7 +5,7 @@ use std::collections::{BinaryHeap, HashMap};
 use std::fmt::Write;
 
 use super::hazards::Hazards;
-use super::shape::Shape;
+use super::shape::{Shape, Traits};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::name::JobName;
 
@@ -19,7 +19,7 @@ pub(super) fn refill<T: Clone>(values: &mut Vec<T>, len: usize, value: T) {
 }
 
 /// A list of numbers for each node, all in one allocation.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Adjacency {
     starts: Vec<u32>,
     targets: Vec<u32>,
@@ -66,14 +66,18 @@ impl Adjacency {
 pub(super) struct Topology {
     pub before: Adjacency,
     pub after: Adjacency,
-    /// As near to the order of declaration as the edges allow.
+    /// The more urgent first, and otherwise as near to the order of declaration as the edges allow.
     pub order: Vec<u32>,
     /// Whether no two jobs could ever run side by side.
     pub is_chain: bool,
+    /// For each job, the highest urgency of it and all that depend on it.
+    pub urgency: Vec<u8>,
+    /// Memory is kept for at least this many edges.
+    pub edge_room: usize,
     hazards: Hazards,
     implied: Vec<[u32; 2]>,
     unmet: Vec<u32>,
-    ready: BinaryHeap<Reverse<u32>>,
+    ready: BinaryHeap<(u32, Reverse<u32>)>,
 }
 
 impl Topology {
@@ -85,31 +89,51 @@ impl Topology {
             }
         });
         let edges = shape.edges.iter().chain(&self.implied).copied();
+        self.edge_room = self.edge_room.max(shape.edges.len() + self.implied.len());
+        self.after.reserve(shape.len(), self.edge_room);
+        self.before.reserve(shape.len(), self.edge_room);
         self.after.rebuild(shape.len(), edges.clone());
         self.before.rebuild(shape.len(), edges.map(|[before, after]| [after, before]));
         self.order.clear();
+        self.urgency.clear();
+        self.urgency.extend(shape.traits.iter().map(|traits| traits.urgency));
+        self.unmet.clear();
+        self.unmet.reserve(shape.len());
+        self.ready.reserve(shape.len());
         if shape.edges.iter().all(|[before, after]| before < after) {
             self.order.extend(0..shape.len() as u32);
         } else {
-            self.sort(shape.len() as u32);
+            self.sort(|_| 0);
         }
         if self.order.len() < shape.len() {
             return Err(self.explain_cycle(shape, names));
+        }
+        if self.urgency.iter().any(|&urgency| urgency != Traits::USUAL.urgency) {
+            for &job in self.order.iter().rev() {
+                let after = self.after.of(job).iter().map(|&next| self.urgency[next as usize]);
+                self.urgency[job as usize] = after.fold(self.urgency[job as usize], u8::max);
+            }
+            self.sort(u32::from);
         }
         self.is_chain = self.order.windows(2).all(|two| self.before.of(two[1]).contains(&two[0]));
         Ok(())
     }
 
-    fn sort(&mut self, jobs: u32) {
+    /// Makes `order` anew. Of the jobs that could come next, the one goes first for which `weight`,
+    /// given its urgency, was highest.
+    pub fn sort(&mut self, mut weight: impl FnMut(u8) -> u32) {
+        let jobs = self.urgency.len() as u32;
+        let mut entry = |job: u32| (weight(self.urgency[job as usize]), Reverse(job));
+        self.order.clear();
         self.unmet.clear();
         self.unmet.extend((0..jobs).map(|job| self.before.of(job).len() as u32));
-        self.ready.extend((0..jobs).filter(|&job| self.unmet[job as usize] == 0).map(Reverse));
-        while let Some(Reverse(job)) = self.ready.pop() {
+        self.ready.extend((0..jobs).filter(|&job| self.unmet[job as usize] == 0).map(&mut entry));
+        while let Some((_, Reverse(job))) = self.ready.pop() {
             self.order.push(job);
             for &next in self.after.of(job) {
                 self.unmet[next as usize] -= 1;
                 if self.unmet[next as usize] == 0 {
-                    self.ready.push(Reverse(next));
+                    self.ready.push(entry(next));
                 }
             }
         }

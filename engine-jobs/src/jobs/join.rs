@@ -83,7 +83,7 @@ impl Cx {
         a: impl FnOnce(&Cx) -> A + Send,
         b: impl FnOnce(&Cx) -> B + Send,
     ) -> (A, B) {
-        let (fiber, worker) = (self.fiber(), self.fiber().worker());
+        let fiber = self.fiber();
         if !fiber.can_nest() {
             return self.fork_on_other_stacks(a, b);
         }
@@ -92,12 +92,12 @@ impl Cx {
         // SAFETY: W3: `catch` stops any unwinding, and the job is then taken back or joined.
         unsafe {
             match worth_stealing {
-                true => worker.push(second.as_job()),
-                false => worker.push_quietly(second.as_job()),
+                true => fiber.push(second.as_job()),
+                false => fiber.push_quietly(second.as_job()),
             }
         }
         match family.catch(|| a(self)) {
-            Some(a) if worker.take_back(second.as_job()) => {
+            Some(a) if fiber.take_back(second.as_job()) => {
                 // SAFETY: we took it back.
                 (a, unsafe { second.take_closure() }(self))
             }

@@ -1,14 +1,17 @@
 //! What a running job can do: fork, join, loop and cancel.
 
+mod future;
 mod grain;
 mod group;
 mod join;
 mod loops;
 mod scope;
+mod scratch;
 mod task;
 mod token;
 
 pub use group::Group;
 pub use scope::Scope;
+pub use scratch::FrameSlice;
 pub use task::Task;
 pub use token::CancelToken;

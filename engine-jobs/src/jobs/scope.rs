@@ -78,13 +78,15 @@ impl<'scope> Spawner<'scope> {
         F: FnOnce(&Cx) + Send + 'scope,
     {
         let worker = self.fiber.worker();
-        let Some(slot) = worker.slots.take::<SlotJob<F>>(&worker.pool().slots) else {
+        // During a panic nothing is queued, since the parent could not switch to reach it (W5).
+        let take_slot = || worker.slots.take::<SlotJob<F>>(&worker.pool().slots);
+        let Some(slot) = (!std::thread::panicking()).then(take_slot).flatten() else {
             return Err(closure);
         };
         // SAFETY: the slot is ours, the closure is `Send`, and `Cx::scope` joins it (W3).
         unsafe {
             slot.write(SlotJob { job: self.new_job(run_from_slot::<F>, counter), closure });
-            worker.push(slot.cast());
+            self.fiber.push(slot.cast());
         }
         Ok(())
     }
@@ -120,7 +122,7 @@ impl<'scope> Spawner<'scope> {
         let handed = NonNull::from(&mut handed);
         // SAFETY: as in `try_queue`; the job stays in this frame until it has started.
         unsafe {
-            self.fiber.worker().push(handed.cast());
+            self.fiber.push(handed.cast());
             (*handed.as_ptr()).started.wait(self.fiber, 1, Awaited::Room, None);
         }
     }

@@ -107,13 +107,16 @@ pub struct Task<'scope, T> {
 }
 
 impl<T> Task<'_, T> {
-    /// Waits for the child and returns its result. Fails if this job is cancelled or the child
-    /// panicked; the panic itself goes on when the scope ends.
+    /// Waits for the child and returns its result. Fails if this job is cancelled first, or if the
+    /// child panicked; the panic itself goes on when the scope ends.
     #[track_caller]
     pub fn join(self) -> Result<T> {
         // SAFETY: the record is in the list until it is taken out here, after the child's end.
         let result = unsafe {
-            self.record.as_ref().done.wait(self.cx)?;
+            let done = &self.record.as_ref().done;
+            if !done.try_wait() {
+                done.wait(self.cx)?;
+            }
             self.list.0.borrow_mut().remove(self.record.cast());
             Record::free(self.record.cast())
         };

@@ -12,4 +12,5 @@ pub use counter::{CounterTicket, FiberCounter};
 pub use event::FiberEvent;
 pub use mutex::{FiberMutex, FiberMutexGuard};
 pub use semaphore::{FiberSemaphore, Permit};
+pub(crate) use waiter::wait;
 pub use waiter::{ThisThread, Waiter};

@@ -64,7 +64,7 @@ pub(super) fn blame(job: Option<&Cx>, error: Error) -> Error {
 
 #[inline(always)]
 #[track_caller]
-pub(super) fn wait(
+pub(crate) fn wait(
     job: Option<&Cx>,
     queue: &WaitQueue,
     rule: Rule,

@@ -12,7 +12,9 @@ use super::threads::{SpawnHook, ThreadSpec};
 use super::watchdog::StallHook;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::stack::HostMemory;
-use crate::worker::Limits;
+use crate::worker::{Idle, Limits};
+
+pub(super) type WorkerHook = Arc<dyn Fn(usize) + Send + Sync>;
 
 /// A panic that prints a backtrace needs half of this.
 const SMALLEST_STACK: usize = 64 << 10;
@@ -34,7 +36,15 @@ pub struct Builder {
     max_jobs: Option<usize>,
     stack_size: usize,
     large_stack_size: usize,
+    max_background: Option<usize>,
+    scratch_size: usize,
     fixed: bool,
+    idle: Idle,
+    shuffle: Option<u64>,
+    pub(super) worker_names: Vec<&'static str>,
+    pub(super) cpus: Option<Vec<usize>>,
+    pub(super) on_worker_start: WorkerHook,
+    pub(super) on_worker_stop: WorkerHook,
     pub(super) pin: bool,
     pub(super) stack_memory: Option<HostMemory>,
     pub(super) spawn: SpawnHook,
@@ -51,7 +61,15 @@ impl Default for Builder {
             max_jobs: None,
             stack_size: 256 << 10,
             large_stack_size: 8 << 20,
+            max_background: None,
+            scratch_size: 1 << 20,
             fixed: false,
+            idle: Idle::default(),
+            shuffle: None,
+            worker_names: Vec::new(),
+            cpus: None,
+            on_worker_start: Arc::new(|_| {}),
+            on_worker_stop: Arc::new(|_| {}),
             pin: true,
             stack_memory: None,
             spawn: None,
@@ -71,6 +89,52 @@ impl Builder {
     /// Whether spawned workers are pinned to cores. Default: true. The calling thread never is.
     pub fn pin(self, pin: bool) -> Self {
         Self { pin, ..self }
+    }
+
+    /// Pins the spawned workers to these CPUs, in order, and makes the default number of workers one
+    /// more than there are. Each must be in the process's affinity mask.
+    pub fn cpus(self, cpus: impl IntoIterator<Item = usize>) -> Self {
+        Self { cpus: Some(cpus.into_iter().collect()), ..self }
+    }
+
+    /// Gives the next spawned worker, and its thread, a name that jobs can be tied to with
+    /// [`on_worker`](crate::JobBuilder::on_worker). With too few workers, names share one; with a
+    /// single worker they all mean the calling thread.
+    pub fn named_worker(mut self, name: &'static str) -> Self {
+        self.worker_names.push(name);
+        self
+    }
+
+    /// Calls `hook` with the worker's number on each spawned worker's thread, before its first job.
+    pub fn on_worker_start(self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        Self { on_worker_start: Arc::new(hook), ..self }
+    }
+
+    /// Calls `hook` with the worker's number on each spawned worker's thread, after its last job.
+    pub fn on_worker_stop(self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        Self { on_worker_stop: Arc::new(hook), ..self }
+    }
+
+    /// What a worker does when it has no job. Default: [`Idle::Adaptive`].
+    pub fn idle(self, idle: Idle) -> Self {
+        Self { idle, ..self }
+    }
+
+    /// Runs each frame of a graph in another legal order, at random, to flush out missing edges.
+    /// With one worker, the same seed gives the same orders.
+    pub fn shuffle(self, seed: u64) -> Self {
+        Self { shuffle: Some(seed), ..self }
+    }
+
+    /// How many background jobs may have started and not ended. Default: no limit.
+    pub fn max_background(self, count: usize) -> Self {
+        Self { max_background: Some(count), ..self }
+    }
+
+    /// The bytes that each scratch arena starts with; one that runs out grows. Default: 1 MiB, which
+    /// costs only address space until it is used.
+    pub fn scratch_size(self, bytes: usize) -> Self {
+        Self { scratch_size: bytes, ..self }
     }
 
     /// How many jobs can be suspended at once. Past that, new jobs wait their turn; if nothing can
@@ -97,7 +161,8 @@ impl Builder {
     }
 
     /// How many slots there are for spawned jobs that have not started. A closure of up to 88 bytes
-    /// takes one, a larger one 2, 4, 8 or more. Default: 8,388,608 (1 GiB), or 4,096 with a fixed
+    /// takes one; larger ones take 2, 4, 8 or more, from a second pool of the same size.
+    /// Default: 8,388,608 (1 GiB), or 4,096 with a fixed
     /// budget.
     pub fn max_jobs(self, slots: usize) -> Self {
         Self { max_jobs: Some(slots), ..self }
@@ -110,7 +175,8 @@ impl Builder {
     }
 
     /// Cuts the ordinary stacks from `memory` rather than mapping them (Unix only). Each takes
-    /// `stack_size`, plus a quarter of that or 32 KiB if more, plus 20 KiB. Guard pages are put
+    /// `stack_size`, plus a quarter of that or 32 KiB if more, plus 20 KiB; there are `max_fibers`
+    /// of them, and for the workers up to a 64th more, plus `workers + 1`. Guard pages are put
     /// into the memory, so it is not given back.
     pub fn stack_memory(self, memory: &'static mut [MaybeUninit<u8>]) -> Self {
         Self { stack_memory: Some(memory), ..self }
@@ -159,15 +225,25 @@ impl Builder {
             let text = format!("`stall_after` is {:?}, but must be 10ms or more", self.stall_after);
             return Err(Error::new(ErrorKind::InvalidSetting, text));
         }
+        let usual_workers = || self.cpus.as_ref().map_or_else(cores, |cpus| cpus.len() + 1);
         Ok(Limits {
-            workers: check("workers", self.workers.unwrap_or_else(cores), 1, 1024)?,
+            workers: check("workers", self.workers.unwrap_or_else(usual_workers), 1, 1024)?,
             max_fibers: pool("max_fibers", self.max_fibers, 256, 1 << 17, 1 << 24)?,
             max_large_stacks: pool("max_large_stacks", self.max_large_stacks, 4, 1 << 14, 1 << 20)?,
             max_jobs: pool("max_jobs", self.max_jobs, 4096, 1 << 23, 1 << 30)?,
             stack_size: stack("stack_size", self.stack_size)?,
             large_stack_size: stack("large_stack_size", self.large_stack_size)?
                 .max(self.stack_size),
+            max_background: check(
+                "max_background",
+                self.max_background.unwrap_or(usize::MAX),
+                1,
+                usize::MAX,
+            )?,
+            scratch_size: check("scratch_size", self.scratch_size, 0, 1 << 28)?,
             fixed: self.fixed,
+            idle: self.idle,
+            shuffle: self.shuffle,
         })
     }
 }

@@ -1,81 +1,31 @@
 //! [`JobSystem`]: the workers, and the calls that put them to work.
 
 use std::fmt;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Weak, mpsc};
-use std::time::Instant;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
-use super::builder::{Builder, cores};
-use super::placement::choose_cpus;
+use super::background::{BackgroundBuilder, Pumped};
+use super::builder::Builder;
+use super::call::Cancellable;
 use super::report::Report;
 use super::stats::Stats;
 use super::threads::Threads;
 use super::watchdog::Watchdog;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::base::name::JobName;
-use crate::base::{os, trace};
 use crate::context::Cx;
-use crate::graph::{Frame, FrameGraph, GraphCache};
-use crate::jobs::CancelToken;
-use crate::worker::{Cancel, Context, Pool, Surveyor, Worker};
+use crate::graph::{Frame, FrameGraph, GraphCache, Pipeline, Priority};
+use crate::worker::{Pool, Surveyor, Worker};
 
 /// The workers: the thread that built it, which works during `run` and `enter`, and one more
 /// thread for each other core.
 ///
-/// It stays on its thread. Dropping it ends the other threads and frees every stack.
+/// It stays on its thread. Dropping it cancels the background jobs and waits for them, ends the
+/// other threads and frees every stack.
 pub struct JobSystem {
-    caller: Box<Worker>,
-    threads: Arc<Threads>,
-    watchdog: Arc<Watchdog>,
-}
-
-impl Builder {
-    /// Starts the system. Fails on a setting that makes no sense, or if the operating system
-    /// refuses threads or memory.
-    pub fn build(self) -> Result<JobSystem> {
-        let limits = self.limits()?;
-        trace::start_thread(None);
-        // By default, a lone worker needs no other thread until one of its jobs waits.
-        let watch_at_once = limits.workers > 1 || limits.fixed || self.spawn.is_some();
-        let threads = Arc::new(Threads::new(self.spawn));
-        let watchdog = Watchdog::new(threads.clone(), self.stall_after, self.on_stall);
-        let on_first_wait = Box::new({
-            let watchdog = watchdog.clone();
-            move |pool: &Arc<Pool>| {
-                if let Err(error) = watchdog.start(pool) {
-                    eprintln!("engine-jobs: stalls and deadlocks will go unnoticed: {error}");
-                }
-            }
-        });
-        let (pool, seeds) = Pool::new(limits, cores(), self.stack_memory, on_first_wait)?;
-        let mut seeds = seeds.into_iter();
-        let caller = Box::new(Worker::new(pool.clone(), seeds.next().expect("one worker or more")));
-        // From here on, an early return drops the system and so ends the threads started so far.
-        let system = JobSystem { caller, threads, watchdog };
-        if watch_at_once {
-            system.watchdog.start(&pool)?;
-        }
-        let mut cpus = choose_cpus(limits.workers).into_iter().filter(|_| self.pin);
-        if let Some(cpu) = cpus.next().filter(|_| limits.workers > 1) {
-            pool.pins.leave_to_caller(cpu);
-        }
-        for (seed, index) in seeds.zip(1..) {
-            let (pool, cpu, name) = (pool.clone(), cpus.next(), format!("jobs-worker-{index}"));
-            let (started, has_started) = mpsc::channel();
-            system.threads.spawn(name.clone(), Some(index), move || {
-                cpu.inspect(|&cpu| pool.pins.pin(index, cpu));
-                os::sharpen_timers();
-                trace::start_thread(Some(&name));
-                let worker = Worker::new(pool, seed);
-                let _ = started.send(());
-                drop(started);
-                worker.run_until_shutdown();
-            })?;
-            let unused = || format!("the spawn hook did not run worker {index}");
-            has_started.recv().map_err(|_| Error::new(ErrorKind::System, unused()))?;
-        }
-        Ok(system)
-    }
+    pub(super) caller: Box<Worker>,
+    pub(super) threads: Arc<Threads>,
+    pub(super) watchdog: Arc<Watchdog>,
 }
 
 impl JobSystem {
@@ -122,6 +72,44 @@ impl JobSystem {
         self.cancellable().run_declared(cache, state, declare)
     }
 
+    /// Starts a frame of `pipeline`, and moves each frame in flight on by one stage. Call it once a
+    /// frame. An error abandons the frames in flight, and the next step starts afresh.
+    pub fn step<S>(&mut self, pipeline: &mut Pipeline<'_, S>) -> Result<()> {
+        self.cancellable().step(pipeline)
+    }
+
+    /// Ends the frames that `pipeline` has in flight, and lends out its state.
+    pub fn drain<'p, S>(&mut self, pipeline: &'p mut Pipeline<'_, S>) -> Result<&'p mut S> {
+        while pipeline.frames_in_flight() > 0 {
+            self.cancellable().frame(|cx| pipeline.advance(cx, false))?;
+        }
+        Ok(pipeline.state())
+    }
+
+    /// Starts setting up a [`BackgroundJob`](crate::BackgroundJob).
+    pub fn background(&self, name: impl Into<JobName>) -> BackgroundBuilder {
+        self.handle().background(name)
+    }
+
+    /// Runs the background work that is ready for about `budget`, and says what is left. It can
+    /// overrun by one job's turn. With more than one worker, the others do that work, and this only
+    /// reports.
+    pub fn pump(&mut self, budget: Duration) -> Result<Pumped> {
+        let (caller, pool) = (&self.caller, self.caller.pool());
+        caller.check_can_call()?;
+        let more = caller.pump(Instant::now() + budget.min(Duration::from_secs(1 << 30)));
+        Ok(match pool.background.live.value() {
+            0 => Pumped::Done,
+            _ if more || pool.background_is_moving() => Pumped::MoreToDo,
+            _ => Pumped::Blocked,
+        })
+    }
+
+    /// Has the workers awake when the next frame starts, at `instant`. Regular frames need no hint.
+    pub fn expect_frame_at(&self, instant: Instant) {
+        self.caller.expect_frame_at(instant);
+    }
+
     /// Runs `job` on this thread, on a large stack, and returns its value or its panic as an error.
     pub fn enter<R>(&mut self, job: impl FnOnce(&Cx) -> R) -> Result<R> {
         self.cancellable().enter(job)
@@ -142,7 +130,7 @@ impl JobSystem {
     /// # Ok::<(), engine_jobs::Error>(())
     /// ```
     pub fn cancellable(&mut self) -> Cancellable<'_> {
-        Cancellable { caller: &self.caller, token: None, deadline: None }
+        Cancellable::new(&self.caller)
     }
 
     /// How many threads run jobs, this one included.
@@ -168,6 +156,8 @@ impl JobSystem {
 
 impl Drop for JobSystem {
     fn drop(&mut self) {
+        self.caller.pool().close_background();
+        self.caller.drain_background();
         self.caller.pool().shut_down();
         self.watchdog.stop();
         self.threads.join();
@@ -180,82 +170,30 @@ impl fmt::Debug for JobSystem {
     }
 }
 
-/// One call of a [`JobSystem`] that can be cancelled, from [`JobSystem::cancellable`].
-///
-/// Cancelling ends the waits of its jobs with an error and skips the graph's jobs that have not
-/// started. The call still returns only when the started ones have ended.
-#[must_use]
-pub struct Cancellable<'a> {
-    caller: &'a Worker,
-    token: Option<&'a CancelToken>,
-    deadline: Option<Instant>,
-}
-
-impl<'a> Cancellable<'a> {
-    /// Lets `token` cancel the call.
-    pub fn token(self, token: &'a CancelToken) -> Self {
-        Self { token: Some(token), ..self }
-    }
-
-    /// Cancels the call at `deadline`. Each job of a graph then reads the clock before it starts.
-    pub fn deadline(self, deadline: Instant) -> Self {
-        Self { deadline: Some(deadline), ..self }
-    }
-
-    /// As [`JobSystem::run`].
-    pub fn run<S>(self, frame: &mut Frame<'_, S>, state: &mut S) -> Result<()> {
-        self.frame(|cx| frame.run(cx, state))
-    }
-
-    /// As [`JobSystem::run_declared`].
-    pub fn run_declared<'env, S>(
-        self,
-        cache: &mut GraphCache,
-        state: &mut S,
-        declare: impl FnOnce(&mut FrameGraph<'env, S>),
-    ) -> Result<()> {
-        let mut graph = cache.start();
-        declare(&mut graph);
-        let result = self.frame(|cx| cache.run(cx, &mut graph, state));
-        cache.finish(graph);
-        result
-    }
-
-    /// As [`JobSystem::enter`].
-    pub fn enter<R>(self, job: impl FnOnce(&Cx) -> R) -> Result<R> {
-        self.call("enter", |cx| {
-            let _zone = cx.fiber().job_zone();
-            cx.with_large_stack(job)
-        })
-    }
-
-    fn frame(self, run: impl FnOnce(&Cx) -> Result<()>) -> Result<()> {
-        let result = self.call("frame", run);
-        trace::mark_frame();
-        result
-    }
-
-    fn call<R>(self, name: &'static str, root: impl FnOnce(&Cx) -> Result<R>) -> Result<R> {
-        let name = JobName::from(name);
-        let flag = self.token.map(|token| &*token.0);
-        let cancel = (flag.is_some() || self.deadline.is_some())
-            .then(|| Cancel::new(flag, self.deadline, None));
-        let (mut root, mut outcome) = (Some(root), None);
-        let context = Context { named: &name, cancel: cancel.as_ref(), locals: None };
-        self.caller.call(context, &mut |fiber| {
-            let root = root.take().expect("the root job runs once");
-            outcome = Some(panic::catch_unwind(AssertUnwindSafe(|| root(Cx::of(fiber)))));
-        })?;
-        let outcome = outcome.expect("the root job has run");
-        outcome.unwrap_or_else(|payload| Err(Error::from_panic(payload).in_job(Some(name))))
-    }
-}
-
-/// Lets any thread look into a [`JobSystem`]. It does not keep the system alive.
-#[derive(Clone)]
+/// Lets any thread submit background work to, and look into, a
+/// [`JobSystem`]. It does not keep the system alive.
+#[derive(Clone, Debug)]
 pub struct Handle(Weak<Pool>);
 
+impl Cx {
+    /// A handle on this job's system, for starting background work.
+    pub fn handle(&self) -> Handle {
+        Handle(Arc::downgrade(self.fiber().worker().pool()))
+    }
+
+    /// Calls `f` with this thread free to run on any CPU of the process. Start threads and child
+    /// processes inside it, or they inherit a worker's pin to one CPU. `f` should not wait.
+    pub fn unpinned<R>(&self, f: impl FnOnce() -> R) -> R {
+        self.fiber().worker().pool().pins.lifted(self.worker(), f)
+    }
+}
+
 impl Handle {
+    /// Starts setting up a [`BackgroundJob`](crate::BackgroundJob).
+    pub fn background(&self, name: impl Into<JobName>) -> BackgroundBuilder {
+        BackgroundBuilder { pool: self.0.clone(), name: name.into(), priority: Priority::Normal }
+    }
+
     /// What each job is doing now: the same report as after a stall.
     pub fn dump(&self) -> Report {
         let pool = self.0.upgrade();

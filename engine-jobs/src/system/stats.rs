@@ -10,7 +10,7 @@ pub struct Stats {
     pub peak_fibers: usize,
     /// The most large stacks in use at once; compare `max_large_stacks`.
     pub peak_large_stacks: usize,
-    /// The most slots of job storage in use at once; compare `max_jobs`.
+    /// The most slots of job storage that were in use or in a worker's cache; compare `max_jobs`.
     pub peak_jobs: usize,
     /// The deepest that an ordinary stack has been, in bytes rounded up to pages; compare
     /// `stack_size`. It is `None` where the operating system cannot tell.

@@ -64,7 +64,7 @@ impl Threads {
         let spec = ThreadSpec { name: name.clone(), worker, body: Box::new(body), running };
         let spawned = match &self.hook {
             Some(hook) => hook(spec),
-            None => (thread::Builder::new().name(name.clone()).spawn(|| spec.run()))
+            None => (thread::Builder::new().name(name.replace('\0', " ")).spawn(|| spec.run()))
                 .map(|thread| self.ours.lock().push(thread)),
         };
         spawned.map_err(|cause| {

@@ -81,8 +81,11 @@ impl Watchdog {
             let moved = std::mem::replace(&mut progress, pool.progress()) != progress;
             still_for = if moved { 0 } else { still_for.saturating_add(1) };
             if !same_call || !pool.is_in_call() {
-                (still_for, reported) = (0, false);
-                continue;
+                still_for = 0;
+                if pool.background.live.value() == 0 {
+                    reported = false;
+                    continue;
+                }
             }
             let report = surveyor.survey(|census| {
                 self.end_hopeless_waits(census);
@@ -102,7 +105,7 @@ impl Watchdog {
         for job in census.jobs() {
             if job.waits_for_a_signal() {
                 may_be_deadlocked |= job.age() > 0 && job.needs().is_some();
-                if job.age() >= self.rounds_in(GRACE) && job.is_under_failure() {
+                if job.age_under_failure() >= self.rounds_in(GRACE) {
                     let text = "was cancelled: a job that might have ended its wait has failed";
                     job.fail(Error::new(ErrorKind::Cancelled, text));
                 }
@@ -116,12 +119,17 @@ impl Watchdog {
 
     fn is_stalled(&self, census: &Census<'_>, still_for: u32) -> bool {
         let rounds = self.rounds_in(self.stall_after);
-        if census.jobs().any(|job| job.waits_for_a_signal() && job.age() > rounds) {
+        if census
+            .jobs()
+            .any(|job| job.waits_for_a_signal() && job.age() > rounds && !job.is_unhurried())
+        {
             return true;
         }
         // With nothing moving, a thread that is held counts; a lone long `enter` does not.
         still_for >= rounds
             && census.jobs().any(|job| job.waits_for().is_none())
-            && census.jobs().any(|job| !job.is_root() || job.waits_for().is_some())
+            && census
+                .jobs()
+                .any(|job| !job.is_unhurried() && (!job.is_root() || job.waits_for().is_some()))
     }
 }

@@ -7,7 +7,7 @@ use super::cancel::Cancel;
 use super::fiber::Fiber;
 use super::job::Family;
 use super::wait_queue::WaitQueue;
-use crate::base::atomic::{AtomicU32, Relaxed};
+use crate::base::atomic::{AtomicU8, AtomicU32, Relaxed};
 use crate::base::error::Error;
 use crate::base::name::JobName;
 use crate::base::trace::{Event, Track, Zone};
@@ -35,6 +35,8 @@ pub(crate) struct Context<'a> {
     pub named: &'a dyn Named,
     pub cancel: Option<&'a Cancel<'a>>,
     pub locals: Option<&'a Local<'a>>,
+    /// Present in background work.
+    pub rank: Option<&'a AtomicU8>,
 }
 
 /// One job, or one stretch of a job with a context of its own, on a fiber's stack.
@@ -84,18 +86,15 @@ impl<'a> Activation<'a> {
             fn drop(&mut self) {
                 let Self(fiber, below) = *self;
                 fiber.worker().with_roster(|_| fiber.top.set(below));
-                if below.is_null()
-                    && let Some(track) = fiber.track.take()
-                {
-                    track.leave();
-                    track.give_back(fiber.worker().index());
+                if below.is_null() {
+                    fiber.end_job();
                 }
             }
         }
 
         self.below = fiber.top.get();
         if self.below.is_null() {
-            fiber.track.set(Track::take(fiber.worker().index()).inspect(|track| track.enter()));
+            fiber.begin_job(self.context);
         }
         fiber.worker().with_roster(|_| fiber.top.set((&raw const self).cast()));
         let _leave = Leave(fiber, self.below);
@@ -104,6 +103,24 @@ impl<'a> Activation<'a> {
 }
 
 impl Fiber {
+    #[inline]
+    fn begin_job(&self, context: Context<'_>) {
+        let (worker, count) = (self.worker(), &self.worker().fibers_in_frames);
+        self.set_rank(context.rank);
+        count.set(count.get() + usize::from(!self.is_background()));
+        self.track.set(Track::take(worker.index()).inspect(|track| track.enter()));
+    }
+
+    #[inline]
+    fn end_job(&self) {
+        let (worker, count) = (self.worker(), &self.worker().fibers_in_frames);
+        count.set(count.get() - usize::from(!self.is_background()));
+        if let Some(track) = self.track.take() {
+            track.leave();
+            track.give_back(worker.index());
+        }
+    }
+
     /// Lends out the innermost activation. Only code that runs as a job may call this.
     #[inline]
     pub fn with_activation<R>(&self, f: impl for<'a> FnOnce(&'a Activation<'a>) -> R) -> R {
@@ -130,10 +147,8 @@ impl Fiber {
     /// A profiler zone under the running job's name, if a profiler is attached.
     #[inline]
     pub fn job_zone(&self) -> Option<Zone> {
-        self.is_traced().then(|| {
-            let zone = Zone::open(Event::Job);
-            zone.rename(&self.with_activation(|top| top.context.named.name()));
-            zone
-        })
+        let zone = self.track.get().and_then(|_| Zone::open(Event::Job))?;
+        zone.rename(&self.with_activation(|top| top.context.named.name()));
+        Some(zone)
     }
 }

@@ -138,6 +138,15 @@ impl Beds {
         }
     }
 
+    /// As `wake_one`, for work that the caller takes only if it is alone.
+    pub fn wake_one_for_background(&self) {
+        if self.sleepers() > 0 {
+            let lock = self.lock.lock();
+            let mut eligible = usize::from(self.beds.len() > 1)..self.beds.len();
+            self.rouse(lock, eligible.rfind(|&worker| self.beds[worker].asleep.load(Relaxed)));
+        }
+    }
+
     /// Call after hiding work.
     #[inline]
     pub fn ensure_watcher(&self) {

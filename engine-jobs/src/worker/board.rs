@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::drive::Worker;
 use super::fiber::Fiber;
 use super::latch::Latch;
+use super::pool::Pool;
 use crate::base::atomic::{
     Acquire, AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Relaxed, Release,
 };
@@ -27,22 +28,13 @@ pub(crate) struct Lane {
     pub tied: bool,
 }
 
-/// What a look for a client's hidden work found.
-pub(crate) enum Search {
-    Nothing,
-    /// Work for the searcher, starting at this place.
-    Found(usize),
-    /// Work that only this other worker may do.
-    TiedTo(usize),
-}
-
 pub(crate) trait Client: Sync {
     /// Stays above zero for as long as any ticket is posted or yet to be posted.
     fn latch(&self) -> &Latch;
     /// Runs `ticket`, and maybe more. Returns how far to count the latch down.
     fn serve(&self, fiber: &Fiber, ticket: usize) -> usize;
-    /// Looks for work that is ready although no ticket shows it.
-    fn search(&self, worker: &Worker) -> Search;
+    /// Looks for work that is ready although no ticket shows it, and returns where it is.
+    fn search(&self, worker: &Worker) -> Option<usize>;
     /// Runs such work. Returns how far to count the latch down.
     fn rescue(&self, fiber: &Fiber, place: usize) -> usize;
 }
@@ -65,9 +57,15 @@ impl Hold {
     }
 }
 
-struct Desk {
-    tied: TicketSet,
-    shared: TicketSet,
+pub(super) struct Desk {
+    pub tied: TicketSet,
+    pub shared: TicketSet,
+}
+
+pub(super) struct Level {
+    pub desks: Box<[Desk]>,
+    /// Long work that a worker has turned down in order to stay free.
+    pub declined: TicketSet,
 }
 
 #[derive(Default)]
@@ -83,7 +81,7 @@ struct Tenancy {
 pub(crate) struct Board {
     workers: usize,
     /// A level is never freed or resized, so workers can poll without a lock.
-    levels: [OnceLock<Box<[Desk]>>; LEVELS],
+    levels: [OnceLock<Level>; LEVELS],
     level: AtomicUsize,
     /// Set by a client that wants idle workers to search at once.
     urgent: AtomicBool,
@@ -102,19 +100,24 @@ impl Board {
         let level = tickets.div_ceil(SMALLEST).next_power_of_two().ilog2().div_ceil(2) as usize;
         let set = || TicketSet::new(SMALLEST << (2 * level));
         let desks = || (0..self.workers).map(|_| Desk { tied: set(), shared: set() }).collect();
-        self.levels[level].get_or_init(desks);
+        self.levels[level].get_or_init(|| Level { desks: desks(), declined: set() });
         if self.level.load(Relaxed) != level {
             self.level.store(level, Release);
         }
     }
 
     #[inline]
-    fn desks(&self) -> &[Desk] {
+    pub(super) fn desks(&self) -> &[Desk] {
+        &self.level().desks
+    }
+
+    #[inline]
+    pub(super) fn level(&self) -> &Level {
         self.levels[self.level.load(Acquire)].get().expect("a level is made before it is chosen")
     }
 
-    /// Makes `client` the board's client, calls `start`, and waits for the client's latch, on
-    /// which the caller holds one count and as many more as `start` returns.
+    /// Makes `client` the board's client, calls `start` and `watch`, and waits for the client's
+    /// latch, on which the caller holds one count and as many more as `start` returns.
     ///
     /// # Safety
     /// The board has no other client, and nothing here unwinds.
@@ -125,6 +128,7 @@ impl Board {
         tickets: usize,
         hides_work: bool,
         start: impl FnOnce() -> usize,
+        watch: impl FnOnce(),
     ) {
         self.make_room(tickets);
         let tenancy = &*self.tenancy;
@@ -135,7 +139,12 @@ impl Board {
             fiber.worker().pool().beds.ensure_watcher();
         }
         let finished = start();
+        // Waiting for the frame is no reason to keep the worker free.
+        let parked_for_jobs = &fiber.worker().fibers_in_frames;
+        parked_for_jobs.set(parked_for_jobs.get() - 1);
+        watch();
         client.latch().wait_for_frame(fiber, 1 + finished);
+        parked_for_jobs.set(parked_for_jobs.get() + 1);
         let _no_searcher = tenancy.lock.lock();
         tenancy.hiding.store(0, Relaxed);
         tenancy.client.store(ptr::null_mut(), Relaxed);
@@ -156,17 +165,14 @@ impl Board {
         self.urgent.load(Relaxed)
     }
 
-    /// A hold on the client, unless it has finished.
+    /// A hold on the client, if it hides work and has not finished.
     pub(super) fn try_hold(&self) -> Option<Hold> {
         let _not_removed = self.tenancy.lock.lock();
+        // It may be a later client than the one that the caller saw hiding work.
+        self.hiding()?;
         // SAFETY: `host` takes the lock before it lets the client go.
         let client = *unsafe { self.tenancy.client.load(Acquire).as_ref()? };
         client.latch().try_add().then(|| Hold(client.into()))
-    }
-
-    pub(super) fn has_own(&self, worker: usize) -> bool {
-        let desk = &self.desks()[worker];
-        desk.tied.first().is_some() || desk.shared.first().is_some()
     }
 
     /// The most urgent ticket that anyone may take, and whose it is.
@@ -176,55 +182,17 @@ impl Board {
     }
 }
 
-impl Worker {
+impl Pool {
     pub fn post(&self, lane: Lane, ticket: usize) {
-        let (pool, worker) = (self.pool(), usize::from(lane.worker));
-        let desk = &pool.board.desks()[worker];
+        let worker = usize::from(lane.worker);
+        let desk = &self.board.desks()[worker];
         if lane.tied {
             desk.tied.insert(ticket);
-            pool.beds.wake(worker);
+            self.beds.wake(worker);
         } else {
             desk.shared.insert(ticket);
-            pool.beds.wake_one(worker);
+            self.beds.wake_one(worker);
         }
-    }
-
-    fn claim(&self, set: &TicketSet, ticket: usize) -> bool {
-        let claimed = set.claim(ticket);
-        // A claim can hide other tickets for a moment, from a worker that then falls asleep.
-        if claimed && self.pool().beds.sleepers() > 0 && set.first().is_some() {
-            self.pool().beds.wake_one(self.index());
-        }
-        claimed
-    }
-
-    pub(super) fn take_own_ticket(&self) -> Option<usize> {
-        let desk = &self.pool().board.desks()[self.index()];
-        [&desk.tied, &desk.shared].into_iter().find_map(|set| {
-            std::iter::from_fn(|| set.first()).find(|&ticket| self.claim(set, ticket))
-        })
-    }
-
-    pub(super) fn steal_ticket(&self, ticket: usize, owner: usize) -> bool {
-        let set = &self.pool().board.desks()[owner].shared;
-        // The level may have changed, and be smaller, since the ticket was seen.
-        set.first() == Some(ticket) && self.claim(set, ticket)
-    }
-
-    /// The next ticket for a client that is being served, unless the worker is needed elsewhere.
-    /// `kept` is a ticket for this worker that has not been posted, to spare the trip.
-    pub fn next_ticket(&self, kept: Option<(Lane, usize)>) -> Option<usize> {
-        let needed = self.is_needed_by_fibers();
-        if let Some((lane, ticket)) = kept {
-            let desk = &self.pool().board.desks()[self.index()];
-            let outranked = !lane.tied
-                && (desk.tied.first().is_some() || desk.shared.first().is_some_and(|t| t < ticket));
-            if !needed && !outranked {
-                return Some(ticket);
-            }
-            self.post(lane, ticket);
-        }
-        if needed { None } else { self.take_own_ticket() }
     }
 }
 

@@ -10,25 +10,32 @@ use crate::base::atomic::{AtomicBool, SeqCst};
 #[derive(Debug, Default)]
 pub(crate) struct CancelFlag {
     set: AtomicBool,
+    /// Until a job has waited under it, setting it need not disturb the workers.
+    was_waited_under: AtomicBool,
     parent: Option<Arc<CancelFlag>>,
 }
 
 impl CancelFlag {
     pub fn under(parent: Arc<Self>) -> Self {
-        Self { set: AtomicBool::new(false), parent: Some(parent) }
+        let (set, was_waited_under) = Default::default();
+        Self { set, was_waited_under, parent: Some(parent) }
     }
 
     /// Each worker then ends its own cancelled waits, so that a wait never has to register.
     pub fn set(&self) {
-        if !self.set.swap(true, SeqCst) {
+        if !self.set.swap(true, SeqCst) && self.was_waited_under.load(SeqCst) {
             Pool::interrupt_every_pool();
         }
     }
 
     #[inline]
     pub fn is_set(&self) -> bool {
+        self.lineage().any(|flag| flag.set.load(SeqCst))
+    }
+
+    #[inline]
+    fn lineage(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |flag| flag.parent.as_deref())
-            .any(|flag| flag.set.load(SeqCst))
     }
 }
 
@@ -58,9 +65,19 @@ impl<'a> Cancel<'a> {
         Self { flag, deadline: earliest(deadline, parent.and_then(|p| p.deadline)), parent }
     }
 
+    fn flags(&self) -> impl Iterator<Item = &CancelFlag> {
+        let nodes = std::iter::successors(Some(self), |node| node.parent);
+        nodes.filter_map(|node| node.flag).flat_map(CancelFlag::lineage)
+    }
+
+    /// Call before the last check for cancellation ahead of a wait.
+    pub(super) fn note_wait(&self) {
+        let unmarked = self.flags().filter(|flag| !flag.was_waited_under.load(SeqCst));
+        unmarked.for_each(|flag| flag.was_waited_under.store(true, SeqCst));
+    }
+
     pub fn is_cancelled(&self) -> bool {
-        std::iter::successors(Some(self), |node| node.parent)
-            .any(|node| node.flag.is_some_and(CancelFlag::is_set))
+        self.flags().any(|flag| flag.set.load(SeqCst))
             || self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 }

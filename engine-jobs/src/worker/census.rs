@@ -76,15 +76,20 @@ impl Sighting<'_> {
         self.wait.map(|wait| (wait.awaited, wait.site))
     }
 
+    /// Whether it is background work that no frame is waiting for.
+    pub fn is_unhurried(&self) -> bool {
+        self.top.context.rank.is_some_and(|rank| rank.load(Relaxed) > 0)
+    }
+
     /// Whether this is only the caller, waiting for its frame.
     pub fn is_frame(&self) -> bool {
         self.wait.is_some_and(|wait| matches!(wait.awaited, Awaited::Frame))
     }
 
-    /// Whether it waits for a signal that has not come, with no time limit.
+    /// Whether it waits for a signal that has not come.
     pub fn waits_for_a_signal(&self) -> bool {
-        let leaf = self.wait.and_then(|wait| wait.leaf);
-        leaf.is_some_and(|leaf| leaf.deadline.is_none() && leaf.waiter.is_queued())
+        let wait = self.wait.filter(|wait| !matches!(wait.awaited, Awaited::Sleep));
+        wait.and_then(|wait| wait.leaf).is_some_and(|leaf| leaf.waiter.is_queued())
     }
 
     /// Whether this is the closure given to `enter`, or the caller's side of a frame.
@@ -94,15 +99,19 @@ impl Sighting<'_> {
 
     /// How many times this same wait has been aged.
     pub fn age(&self) -> u32 {
-        self.wait.map_or(0, |wait| wait.age.get())
+        self.wait.map_or(0, |wait| wait.age.get()[0])
+    }
+
+    /// How many of those came after a failure of a job that it belongs with.
+    pub fn age_under_failure(&self) -> u32 {
+        self.wait.map_or(0, |wait| wait.age.get()[1])
     }
 
     pub fn grow_older(&self) {
-        self.wait.inspect(|wait| wait.age.set(wait.age.get().saturating_add(1)));
-    }
-
-    pub fn is_under_failure(&self) -> bool {
-        self.top.is_under_failure()
+        let Some(wait) = self.wait else { return };
+        let [age, under_failure] = wait.age.get().map(|age| age.saturating_add(1));
+        let is_under_failure = self.waits_for_a_signal() && self.top.is_under_failure();
+        wait.age.set([age, if is_under_failure { under_failure } else { 0 }]);
     }
 
     /// The address of something that must be released before this job can go on.
@@ -110,7 +119,7 @@ impl Sighting<'_> {
         let wait = self.wait?;
         match wait.awaited {
             Awaited::Children(family) => Some(family.addr()),
-            _ if !self.waits_for_a_signal() => None,
+            _ if !self.waits_for_a_signal() || wait.leaf?.deadline.is_some() => None,
             Awaited::Counter => Some(ptr::from_ref(wait.leaf?.queue).addr()),
             // SAFETY: the parked fiber borrows the mutex.
             Awaited::Mutex(holder) => Some(unsafe { (*holder).load(Relaxed) }),

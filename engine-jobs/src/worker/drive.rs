@@ -8,23 +8,26 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::activation::{Activation, Context};
+use super::background::{RANKS, Turns};
 use super::beds::Beds;
 use super::fiber::{Fiber, Suspended};
-use super::idle::Lookout;
 use super::job::Job;
+use super::lookout::Lookout;
 use super::pool::{Pool, Seat, WorkerSeed};
+use super::ready::ReadyList;
+use super::rhythm::Metronome;
+use super::starve::Famine;
+use super::tickets::Reserve;
 use super::wait::Wait;
 use super::wait_queue::{WaitQueue, Waiter};
-use crate::base::atomic::{Acquire, Relaxed, SeqCst};
+use crate::base::arenas::FrameArenas;
 use crate::base::coroutine::Coroutine;
-use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::list::List;
 use crate::base::overflow;
 use crate::base::queue::Queue;
 use crate::base::slots::SlotCache;
 use crate::base::stack::Stack;
-use crate::base::trace::{Event, Zone, profiler_connected};
+use crate::base::trace::{Event, Zone};
 
 /// Fibers that keep waking each other let one new job in after this many turns.
 const TURNS_BEFORE_A_NEW_JOB: u64 = 512;
@@ -37,12 +40,11 @@ pub(crate) struct Worker {
     index: usize,
     pool: Arc<Pool>,
     seat: NonNull<Seat>,
-    pub(super) queue: Queue<Job>,
+    /// For the children of frames' jobs, and for those of background jobs.
+    pub(super) queues: [Queue<Job>; 2],
     pub slots: SlotCache,
     pub(super) running: Cell<*const Fiber>,
-    /// The ends of the list of fibers that can go on.
-    first_ready: Cell<*const Fiber>,
-    last_ready: Cell<*const Fiber>,
+    pub(super) ready: [ReadyList; RANKS],
     /// Set when new jobs get a turn ahead of the ready fibers.
     pub(super) owes_a_turn: Cell<bool>,
     pub(super) finished: Cell<bool>,
@@ -56,23 +58,35 @@ pub(crate) struct Worker {
     /// The newest of this worker's waiters that others can follow, and its queue.
     pub(super) leader: Cell<Option<(*const WaitQueue, *const Waiter)>>,
     pub(super) lookout: Lookout,
+    pub(super) famine: Cell<Famine>,
+    /// Open from when a fiber is chosen until it runs.
+    pub(super) switch_zone: Cell<Option<Zone>>,
+    pub(super) turns: Turns,
+    /// The call during or after which this worker last turned to background work for lack of other.
+    pub(super) gap: Cell<Option<u64>>,
+    pub(super) reserve: Cell<Reserve>,
+    /// How many of this worker's fibers are inside a job of a frame.
+    pub(super) fibers_in_frames: Cell<usize>,
+    /// While the host pumps: until when, and whether no turn has been taken yet.
+    pub(super) pumping: Cell<Option<(Instant, bool)>>,
+    pub(super) metronome: Metronome,
+    pub scratch: FrameArenas,
 }
 
 impl Worker {
     /// Call on the worker's own thread. It also does whatever allocates on first use.
     pub fn new(pool: Arc<Pool>, seed: WorkerSeed) -> Self {
-        let WorkerSeed { index, queue, stacks } = seed;
+        let WorkerSeed { index, queues, stacks } = seed;
         overflow::install_handler(Fiber::explain_overflow);
         overflow::ensure_signal_stack();
         Self::warm_up_thread();
         Self {
             index,
             seat: NonNull::from(&pool.seats[index]),
-            queue,
+            queues,
             slots: pool.slots.cache(pool.seats.len()),
             running: Cell::new(ptr::null()),
-            first_ready: Cell::new(ptr::null()),
-            last_ready: Cell::new(ptr::null()),
+            ready: Default::default(),
             owes_a_turn: Cell::new(false),
             finished: Cell::new(false),
             has_waited: Cell::new(false),
@@ -82,6 +96,15 @@ impl Worker {
             next_deadline: Cell::new(None),
             leader: Cell::new(None),
             lookout: Lookout::new(pool.seats.len()),
+            famine: Cell::default(),
+            switch_zone: Cell::new(None),
+            turns: Turns::new(),
+            gap: Cell::new(None),
+            reserve: Cell::default(),
+            fibers_in_frames: Cell::new(0),
+            pumping: Cell::new(None),
+            metronome: Metronome::default(),
+            scratch: FrameArenas::new(pool.limits.scratch_size),
             pool,
         }
     }
@@ -121,6 +144,16 @@ impl Worker {
         unsafe { self.seat.as_ref() }
     }
 
+    #[inline]
+    pub(super) fn queue(&self) -> &Queue<Job> {
+        &self.queues[0]
+    }
+
+    #[inline]
+    pub(super) fn background_queue(&self) -> &Queue<Job> {
+        &self.queues[1]
+    }
+
     /// `f` must neither unwind nor come back here.
     #[inline(always)]
     pub(super) fn with_roster<R>(&self, f: impl FnOnce(&mut List<Fiber>) -> R) -> R {
@@ -133,36 +166,9 @@ impl Worker {
         self.drive(None);
     }
 
-    /// Works on the calling thread until `root`, which must not unwind, has returned.
-    pub fn call(&self, context: Context<'_>, root: &mut dyn FnMut(&Fiber)) -> Result<()> {
-        if !Self::current().is_null() {
-            let text = "called `run` or `enter`; inside a job, use its `Cx` instead";
-            let error = || Error::new(ErrorKind::InvalidCall, text);
-            return Err(Fiber::with_current(|fiber| fiber.blame(error())).unwrap_or_else(error));
-        }
-        if std::thread::panicking() {
-            let text = "cannot run jobs on a thread that is unwinding from a panic";
-            return Err(Error::new(ErrorKind::InvalidCall, text));
-        }
-        let stack = self.take_stack().expect("the caller keeps a stack for this");
+    pub(super) fn drive(&self, first: Option<Coroutine<Suspended>>) {
+        let outer = CURRENT.replace(self);
         self.finished.set(false);
-        self.pool.calls.fetch_add(1, SeqCst);
-        self.pool.pins.make_way_for_caller();
-        let body = |fiber: &Fiber| {
-            Activation::new(context, None).run(fiber, || root(fiber));
-            self.finished.set(true);
-        };
-        // SAFETY: `drive` returns only once `finished` is set, by the last line of the body.
-        self.drive(Some(unsafe { Fiber::spawn(self, stack, body) }));
-        self.pool.calls.store(self.pool.calls.load(Relaxed) + 1, Relaxed);
-        if self.pool.exhausted.load(Relaxed) {
-            self.pool.exhausted.store(false, Relaxed);
-        }
-        Ok(())
-    }
-
-    fn drive(&self, first: Option<Coroutine<Suspended>>) {
-        CURRENT.set(self);
         if let Some(first) = first {
             self.start(first);
         }
@@ -172,7 +178,7 @@ impl Worker {
                 self.start_working();
             }
         }
-        CURRENT.set(ptr::null());
+        CURRENT.set(outer);
     }
 
     /// Resumes ready fibers until there are none, new jobs are owed a turn, or it is the turn of
@@ -181,11 +187,10 @@ impl Worker {
     fn resume_ready(&self, host: *const Fiber) -> bool {
         let switches = &self.seat().counts.switches;
         loop {
-            let zone = profiler_connected().then(|| Zone::open(Event::Switch));
             self.poll();
-            let next = if self.owes_a_turn.get() { None } else { self.next_ready() };
-            drop(zone);
+            let next = if self.owes_a_turn.get() { None } else { self.ready[0].pop() };
             let Some(fiber) = next else { return false };
+            self.switch_zone.set(Zone::open(Event::Switch));
             if switches.bump().is_multiple_of(TURNS_BEFORE_A_NEW_JOB) {
                 self.owes_a_turn.set(true);
             }
@@ -216,7 +221,7 @@ impl Worker {
         let Some(stack) = self.take_stack().or_else(|| self.wait_for_a_stack()) else {
             return self.owes_a_turn.set(false);
         };
-        // SAFETY: the fiber parks only inside a job, and a worker finishes only when every job has.
+        // SAFETY: the fiber parks only inside a job, and a worker is dropped only after every job.
         self.start(unsafe { Fiber::spawn(self, stack, Fiber::work) });
     }
 
@@ -257,92 +262,23 @@ impl Worker {
         let mut kept = self.stacks.borrow_mut();
         if kept.len() < kept.capacity() { kept.push(stack) } else { self.pool.stacks.give(stack) }
     }
-
-    /// # Safety
-    /// As for [`Fiber::wake`], and the fiber is this worker's.
-    #[inline]
-    pub(super) unsafe fn make_ready(&self, fiber: *const Fiber) {
-        // SAFETY: a woken fiber's link is its worker's until it is resumed (W2).
-        unsafe {
-            (*fiber).next_ready.set(ptr::null());
-            match self.has_ready() {
-                true => (*self.last_ready.get()).next_ready.set(fiber),
-                false => self.first_ready.set(fiber),
-            }
-        }
-        self.last_ready.set(fiber);
-    }
-
-    #[inline]
-    pub(super) fn has_ready(&self) -> bool {
-        !self.first_ready.get().is_null()
-    }
-
-    #[inline]
-    fn next_ready(&self) -> Option<&Fiber> {
-        // SAFETY: W2.
-        let fiber = unsafe { self.first_ready.get().as_ref()? };
-        self.first_ready.set(fiber.next_ready.get());
-        Some(fiber)
-    }
-
-    #[inline]
-    pub(super) fn has_mail(&self) -> bool {
-        let mailbox = &self.seat().mailbox;
-        !mailbox.woken.load(Relaxed).is_null()
-            || mailbox.interrupted.load(Relaxed)
-            || self.next_deadline.get().is_some_and(|deadline| deadline <= Instant::now())
-    }
-
-    /// Whether anything should come before the next ticket.
-    #[inline]
-    pub(super) fn is_needed_by_fibers(&self) -> bool {
-        self.has_ready() || self.has_mail() || !self.queue.is_empty()
-    }
-
-    /// Makes ready every fiber that has been woken, cancelled or timed out.
-    #[inline]
-    pub(super) fn poll(&self) {
-        if self.has_mail() {
-            self.read_mail();
-        }
-    }
-
-    fn read_mail(&self) {
-        let mailbox = &self.seat().mailbox;
-        let mut newest = mailbox.woken.swap(ptr::null_mut(), Acquire).cast_const();
-        let mut oldest = ptr::null();
-        // SAFETY: each fiber in the mailbox is ours and was woken once (W2).
-        unsafe {
-            while let Some(fiber) = newest.as_ref() {
-                newest = fiber.next_ready.replace(oldest);
-                oldest = fiber;
-            }
-            while let Some(fiber) = oldest.as_ref() {
-                oldest = fiber.next_ready.get();
-                self.make_ready(fiber);
-            }
-        }
-        if mailbox.interrupted.load(Relaxed) && mailbox.interrupted.swap(false, SeqCst) {
-            self.end_cancelled_waits();
-            if self.pool.shutting_down.load(SeqCst) {
-                self.finished.set(true);
-            }
-        }
-        self.end_overdue_waits();
-    }
 }
 
 impl Fiber {
     fn work(&self) {
         let worker = self.worker();
+        if worker.pumping.get().is_some() {
+            return self.work_while_pumped();
+        }
         loop {
             worker.poll();
             let owed = worker.owes_a_turn.take();
             if worker.finished.get() || worker.has_ready() && !owed {
                 return;
             }
-            if let Some(job) = worker.pop_if(|_| true) {
+            if worker.has_urgent_errand() || worker.background_is_overdue() {
+                self.background_turn();
+            } else if let Some(job) = worker.pop_if(worker.queue(), |_| true) {
                 // SAFETY: we took it from the queue.
                 unsafe { self.execute(job) };
             } else if let Some(ticket) = worker.take_own_ticket() {

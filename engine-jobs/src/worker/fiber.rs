@@ -4,17 +4,17 @@ use std::cell::{Cell, UnsafeCell};
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
 
 use super::activation::Activation;
 use super::drive::Worker;
-use super::job::Held;
+use super::job::{Held, Job};
 use super::pool::Pool;
 use super::wait::Wait;
-use crate::base::atomic::{AtomicPtr, Relaxed, Release, SeqCst};
+use crate::base::atomic::{AtomicPtr, AtomicU8, Relaxed, Release, SeqCst};
 use crate::base::coroutine::{self, Coroutine, Yielder};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::list::{Linked, Links};
+use crate::base::queue::Queue;
 use crate::base::stack::{self, GUARD_BYTES, Stack};
 use crate::base::trace::{Event, Track, Zone};
 
@@ -43,6 +43,10 @@ pub(crate) struct Fiber {
     pub(super) next_ready: Cell<*const Fiber>,
     pub(super) top: Cell<*const Activation<'static>>,
     pub(super) wait: AtomicPtr<Wait<'static>>,
+    /// The rank of the background job at the base of this stack, or null in a frame.
+    rank: Cell<*const AtomicU8>,
+    /// Where its children go.
+    queue: Cell<NonNull<Queue<Job>>>,
     pub(super) held: Cell<*const Held>,
     pub(super) track: Cell<Option<Track>>,
     /// The fiber's own coroutine, while it is suspended.
@@ -80,6 +84,8 @@ impl Fiber {
                 next_ready: Cell::new(ptr::null()),
                 top: Cell::new(ptr::null()),
                 wait: AtomicPtr::default(),
+                rank: Cell::new(ptr::null()),
+                queue: Cell::new(worker.queue().into()),
                 held: Cell::new(ptr::null()),
                 track: Cell::new(None),
                 parked: UnsafeCell::new(MaybeUninit::uninit()),
@@ -117,6 +123,30 @@ impl Fiber {
         unsafe { self.worker.as_ref() }
     }
 
+    /// Call as the fiber takes up a job, with the job's rank if it is background work.
+    #[inline]
+    pub(super) fn set_rank(&self, rank: Option<&AtomicU8>) {
+        self.rank.set(rank.map_or(ptr::null(), ptr::from_ref));
+        self.queue.set((&self.worker().queues[usize::from(rank.is_some())]).into());
+    }
+
+    #[inline]
+    pub fn is_background(&self) -> bool {
+        !self.rank.get().is_null()
+    }
+
+    /// How urgent the running job is; zero is the most.
+    pub fn rank(&self) -> usize {
+        // SAFETY: it belongs to the job that the fiber is in.
+        unsafe { self.rank.get().as_ref() }.map_or(0, |rank| rank.load(SeqCst).into())
+    }
+
+    #[inline]
+    pub(super) fn queue(&self) -> &Queue<Job> {
+        // SAFETY: it is the worker's (W1).
+        unsafe { self.queue.get().as_ref() }
+    }
+
     /// Changes whenever the fiber parks.
     pub fn waits(&self) -> u32 {
         self.waits.get()
@@ -136,7 +166,7 @@ impl Fiber {
             self.release_held_jobs();
         }
         self.waits.set(self.waits.get().wrapping_add(1));
-        let zone = self.track.get().map(|track| {
+        let _zone = self.track.get().and_then(|track| {
             let zone = Zone::open(Event::Wait);
             track.leave();
             zone
@@ -156,10 +186,10 @@ impl Fiber {
                 on_resume();
             });
         }
+        self.worker().switch_zone.set(None);
         if let Some(track) = self.track.get() {
             track.enter();
         }
-        drop(zone);
     }
 
     /// # Safety
@@ -172,31 +202,28 @@ impl Fiber {
             if ptr::eq(here, (*this).worker.as_ptr()) {
                 (*here).make_ready(this);
             } else {
-                Self::wake_remotely(this, here);
+                Self::wake_remotely(this);
             }
         }
     }
 
-    unsafe fn wake_remotely(this: *const Fiber, here: *const Worker) {
-        // SAFETY: as in `wake`. Until the push, the link is ours and the fiber keeps its pool
-        // alive; after it, our own worker or `_alive` does.
+    unsafe fn wake_remotely(this: *const Fiber) {
+        // SAFETY: as in `wake`. Until the push, the link is ours and the fiber keeps its pool alive.
         unsafe {
-            let (pool, index) = ((*this).pool, (*this).index);
-            let _alive = here.as_ref().is_none_or(|here| here.pool_pointer() != pool).then(|| {
-                Arc::increment_strong_count(pool.as_ptr());
-                Arc::from_raw(pool.as_ptr())
-            });
-            let woken = &pool.as_ref().seats[index].mailbox.woken;
-            // Guessing that the mailbox is empty saves fetching its line twice.
-            let mut head = ptr::null_mut();
-            loop {
-                (*this).next_ready.set(head);
-                match woken.compare_exchange_weak(head, this.cast_mut(), SeqCst, Relaxed) {
-                    Ok(_) => break,
-                    Err(newer) => head = newer,
+            let index = (*this).index;
+            Pool::kept_alive((*this).pool, |pool| {
+                let woken = &pool.seats[index].mailbox.woken;
+                // Guessing that the mailbox is empty saves fetching its line twice.
+                let mut head = ptr::null_mut();
+                loop {
+                    (*this).next_ready.set(head);
+                    match woken.compare_exchange_weak(head, this.cast_mut(), SeqCst, Relaxed) {
+                        Ok(_) => break,
+                        Err(newer) => head = newer,
+                    }
                 }
-            }
-            pool.as_ref().beds.wake(index);
+                pool.beds.wake(index);
+            });
         }
     }
 

@@ -1,88 +1,55 @@
-//! What a worker does with nothing of its own: steal, look for hidden work, spin, then sleep.
+//! What a worker does with nothing of its own: spin while it looks for work, then sleep.
 
-use std::cell::Cell;
-use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use super::beds::Sleeper;
-use super::board::{Hold, Search};
+use super::cancel::earliest;
 use super::drive::Worker;
 use super::fiber::Fiber;
-use super::job::Job;
-use crate::base::trace::{Event, Zone, profiler_connected};
+use super::lookout::Found;
+use super::rhythm::Idle;
+use crate::base::atomic::Relaxed;
 
 /// How long a worker spins before it sleeps.
 const SPIN: Duration = Duration::from_micros(50);
 /// The gap between rounds of stealing. Each round costs the victims cache misses.
 const STEAL_PERIOD: Duration = Duration::from_nanos(250);
-/// Work that stays hidden between two looks, at least this far apart, is rescued.
-const LOOK_PERIOD: Duration = Duration::from_micros(20);
 /// Shorter gaps in the work than this are not worth a look.
 const FIRST_LOOK: Duration = Duration::from_micros(3);
-/// The watcher gives up after seeing nothing hidden this many times in a row.
-const QUIET_LOOKS: u32 = 4;
+/// Nor are shorter gaps than this given to background work, which would overstay them.
+const BACKGROUND_GAP: Duration = Duration::from_micros(40);
 /// With nothing else to do, a waiter polls this often, a microsecond or two, before it parks.
 const LINGER_POLLS: u32 = 96;
 
-/// What a worker saw when it last looked at the others.
-pub(super) struct Lookout {
-    at: Cell<Instant>,
-    hidden_jobs: Box<[Cell<Option<usize>>]>,
-    hiding_client: Cell<Option<u64>>,
-    quiet_looks: Cell<u32>,
-    ticket: Cell<Option<(usize, usize)>>,
-    last_victim: Cell<usize>,
-}
-
-impl Lookout {
-    pub fn new(workers: usize) -> Self {
-        Self {
-            at: Cell::new(Instant::now()),
-            hidden_jobs: vec![Cell::new(None); workers].into(),
-            hiding_client: Cell::new(None),
-            quiet_looks: Cell::new(QUIET_LOOKS),
-            ticket: Cell::new(None),
-            last_victim: Cell::new(0),
-        }
-    }
-}
-
-enum Found {
-    /// Something that the worker's own loop will see.
-    Own,
-    Job(NonNull<Job>),
-    Ticket(usize),
-    Hidden(Hold, usize),
-}
-
 impl Worker {
     fn has_own_work(&self) -> bool {
-        self.has_mail() || self.has_ready() || self.pool().board.has_own(self.index())
+        self.has_mail() || self.has_ready() || self.has_own_ticket() || self.has_urgent_errand()
     }
 
     /// Whether this worker should leave hidden work for something in plain sight.
     pub fn has_other_work(&self) -> bool {
-        self.has_own_work() || !self.queue.is_empty()
+        self.has_own_work() || !self.queue().is_empty()
     }
 
-    /// Whether any job that this worker could start is in plain sight.
+    /// Whether any of a frame's jobs that this worker could start is in plain sight.
     pub(super) fn sees_unstarted_work(&self) -> bool {
         let pool = self.pool();
-        pool.board.has_own(self.index())
+        self.has_own_ticket()
             || pool.board.first_shared().is_some()
-            || pool.seats.iter().any(|seat| seat.victim.has_offer())
+            || pool.seats.iter().any(|seat| seat.victims[0].has_offer())
     }
 
     /// Polls `done` for a moment, unless there is something better to do.
     #[inline(never)]
     pub(super) fn linger(&self, done: impl Fn() -> bool) -> bool {
+        let pointless = || {
+            self.pool().seats.len() == 1 || self.is_needed_by_fibers() || self.sees_unstarted_work()
+        };
         for poll in 0..LINGER_POLLS {
             if done() {
                 return true;
             }
-            let alone = self.pool().seats.len() == 1;
-            if poll % 16 == 0 && (alone || self.is_needed_by_fibers() || self.sees_unstarted_work())
-            {
+            if poll % 16 == 0 && pointless() {
                 break;
             }
             std::hint::spin_loop();
@@ -90,82 +57,50 @@ impl Worker {
         false
     }
 
-    fn count_steal<T>(&self, attempt: impl FnOnce() -> Option<T>) -> Option<T> {
-        let _zone = profiler_connected().then(|| Zone::open(Event::Steal));
-        attempt().inspect(|_| _ = self.seat().counts.steals.bump())
+    /// Background work, unless a frame has any for this worker, hidden or not.
+    fn turn_to_background(&self) -> Option<Found> {
+        let free = self.has_background_work() && !self.sees_work_for_frames();
+        free.then(|| self.look_if_due().unwrap_or(Found::Background))
     }
 
-    fn steal(&self) -> Option<Found> {
-        let (seats, lookout) = (&self.pool().seats, &self.lookout);
-        let first = lookout.last_victim.get();
-        let victims = (first..seats.len()).chain(0..first);
-        for victim in victims.filter(|&victim| seats[victim].victim.has_offer()) {
-            if let Some(job) = self.count_steal(|| seats[victim].victim.steal()) {
-                lookout.last_victim.set(victim);
-                return Some(Found::Job(job));
-            }
+    fn sees_work_for_frames(&self) -> bool {
+        // A search can be the last to leave a frame, and so wake this worker's own fiber.
+        self.has_own_work() || self.sees_unstarted_work()
+    }
+
+    fn should_spin_on(&self, idle_for: Duration, looks: u32, now: Instant) -> bool {
+        let in_vigil = || self.vigil(now).is_some_and(|vigil| vigil.start <= now);
+        match self.pool().limits.idle {
+            Idle::Spin => true,
+            // Two looks at least: the last worker to fall asleep must have searched (W8).
+            Idle::Adaptive => idle_for < SPIN || looks < 2 || in_vigil(),
+            Idle::Sleep => idle_for.is_zero(),
         }
-        // A ticket's owner gets one round to take it, since its cache has the data.
-        let seen = self.pool().board.first_shared();
-        let (ticket, owner) = lookout.ticket.replace(seen).filter(|&then| Some(then) == seen)?;
-        lookout.ticket.set(None);
-        self.count_steal(|| self.steal_ticket(ticket, owner).then_some(Found::Ticket(ticket)))
     }
 
-    /// Compares the hidden work with the last look's, and takes what has been left lying.
-    fn look(&self, now: Instant, may_search: bool) -> Option<Found> {
-        let (pool, lookout) = (self.pool(), &self.lookout);
-        lookout.at.set(now);
-        let quiet = !self.sees_hidden_work();
-        lookout.quiet_looks.set(if quiet {
-            lookout.quiet_looks.get().saturating_add(1)
-        } else {
-            0
-        });
-        for (seat, then) in pool.seats.iter().zip(&lookout.hidden_jobs) {
-            let oldest = seat.victim.oldest_hidden();
-            if then.replace(oldest) == oldest
-                && oldest.is_some()
-                && self.count_steal(|| self.queue.rescue(&seat.victim).then_some(())).is_some()
-            {
-                return Some(Found::Own);
-            }
-        }
-        let client = pool.board.hiding();
-        let lingering = lookout.hiding_client.replace(client) == client;
-        (lingering && may_search).then(|| self.search())?
-    }
-
-    fn search(&self) -> Option<Found> {
+    fn vigil(&self, now: Instant) -> Option<std::ops::Range<Instant>> {
         let pool = self.pool();
-        let hold = pool.board.hiding().and_then(|_| pool.board.try_hold())?;
-        match hold.client().search(self) {
-            Search::Found(place) => return Some(Found::Hidden(hold, place)),
-            // A plain wake would miss a worker between its own last search and its sleep.
-            Search::TiedTo(worker) => pool.interrupt(worker),
-            Search::Nothing => {}
-        }
-        hold.release(0);
-        None
-    }
-
-    /// With one worker, nobody else is going to uncover the work.
-    fn search_if_urgent(&self) -> Option<Found> {
-        let pool = self.pool();
-        (pool.seats.len() == 1 || pool.board.is_urgent()).then(|| self.search())?
+        let keeps_vigil =
+            pool.limits.idle == Idle::Adaptive && self.index() > 0 && !pool.oversubscribed;
+        keeps_vigil.then(|| pool.forecast.vigil(now))?
     }
 
     /// Looks for work until it finds some, or has been idle for long enough to sleep.
     fn spin(&self) -> Option<Found> {
         let pool = self.pool();
-        self.lookout.ticket.set(None);
-        if let Some(found) = self.steal().or_else(|| self.search_if_urgent()) {
+        self.lookout.forget_ticket();
+        let in_the_same_gap = || self.gap.get() == Some(pool.calls.load(Relaxed));
+        let more_background = || {
+            (self.gap.get().is_some() && in_the_same_gap()).then(|| self.turn_to_background())?
+        };
+        if let Some(found) =
+            self.steal().or_else(|| self.search_if_urgent()).or_else(more_background)
+        {
             return Some(found);
         }
         let start = Instant::now();
         let (mut stole_at, mut looks) = (start, 0);
-        // Two looks at least: the last worker to fall asleep must have searched (W8).
-        while stole_at - start < SPIN || looks < 2 {
+        while self.should_spin_on(stole_at - start, looks, stole_at) {
             for _ in 0..4 {
                 if self.has_own_work() {
                     return Some(Found::Own);
@@ -178,9 +113,12 @@ impl Worker {
             }
             stole_at = now;
             let mut found = self.steal();
-            if found.is_none() && now - start > FIRST_LOOK && self.look_is_due(now) {
+            if found.is_none() && now - start > FIRST_LOOK && self.lookout.is_due(now) {
                 looks += 1;
                 found = self.look(now, looks > 1);
+            }
+            if found.is_none() && now - start > BACKGROUND_GAP {
+                found = self.turn_to_background();
             }
             if found.is_some() {
                 return found;
@@ -189,22 +127,26 @@ impl Worker {
                 std::thread::yield_now();
             }
         }
-        None
-    }
-
-    fn look_is_due(&self, now: Instant) -> bool {
-        now - self.lookout.at.get() >= LOOK_PERIOD
+        self.search_if_alone().or_else(|| self.turn_to_background())
     }
 
     /// Sleeps until woken, looking around now and then if on watch.
     fn sleep(&self) -> Option<Found> {
+        let pool = self.pool();
         self.seat().counts.sleeps.bump();
         loop {
-            let wants_watch = self.lookout.quiet_looks.get() < QUIET_LOOKS;
-            let roused =
-                self.pool().beds.sleep(self.index(), self, wants_watch, self.next_deadline.get());
+            let now = Instant::now();
+            let vigil = self.vigil(now).map(|vigil| vigil.start);
+            if vigil.is_some_and(|start| start <= now) {
+                return None;
+            }
+            if self.index() > 0 && !pool.is_in_call() {
+                pool.forecast.note_sleep();
+            }
+            let until = earliest(earliest(self.next_deadline.get(), vigil), self.kept_free_until());
+            let roused = pool.beds.sleep(self.index(), self, self.lookout.wants_watch(), until);
             if self.index() == 0 {
-                self.pool().pins.make_way_for_caller();
+                pool.pins.make_way_for_caller();
             }
             if roused {
                 return None;
@@ -212,7 +154,8 @@ impl Worker {
             if self.has_own_work() {
                 return Some(Found::Own);
             }
-            if let Some(found) = self.look(Instant::now(), true) {
+            if let Some(found) = self.look(Instant::now(), true).or_else(|| self.search_if_alone())
+            {
                 return Some(found);
             }
         }
@@ -221,14 +164,13 @@ impl Worker {
 
 impl Sleeper for Worker {
     fn sees_work(&self) -> bool {
-        // A search can be the last to leave a frame, and so wake this worker's own fiber.
-        self.has_own_work() || self.sees_unstarted_work()
+        self.sees_work_for_frames() || self.has_background_work()
     }
 
     fn sees_hidden_work(&self) -> bool {
         let pool = self.pool();
         pool.board.hiding().is_some()
-            || pool.seats.iter().any(|seat| seat.victim.oldest_hidden().is_some())
+            || pool.seats.iter().any(|seat| seat.victims[0].oldest_hidden().is_some())
     }
 
     fn caller_is_inside(&self) -> bool {
@@ -239,7 +181,7 @@ impl Sleeper for Worker {
 impl Fiber {
     /// Returns after running one piece of other workers' work, or when this one has its own.
     pub(super) fn idle(&self) {
-        let worker = self.worker();
+        let (worker, pool) = (self.worker(), self.worker().pool());
         let mut slept = false;
         let found = loop {
             let spun = worker.spin();
@@ -249,39 +191,12 @@ impl Fiber {
             }
         };
         if slept {
-            let pool = worker.pool();
             pool.beds.leave_watch(worker.index());
             if pool.board.hiding().is_some() {
                 pool.beds.ensure_watcher();
             }
         }
+        worker.gap.set(matches!(found, Found::Background).then(|| pool.calls.load(Relaxed)));
         self.run_found(found);
-    }
-
-    /// One quick round for a worker that has ready fibers, and so never idles.
-    pub(super) fn glance_for_work(&self) {
-        let worker = self.worker();
-        let look = || {
-            let now = worker.sees_hidden_work().then(Instant::now)?;
-            worker.look_is_due(now).then(|| worker.look(now, true))?
-        };
-        if let Some(found) = worker.steal().or_else(|| worker.search_if_urgent()).or_else(look) {
-            // Rescued jobs are now in our queue, and still owed their turn.
-            worker.owes_a_turn.set(matches!(found, Found::Own));
-            self.run_found(found);
-        }
-    }
-
-    fn run_found(&self, found: Found) {
-        match found {
-            Found::Own => self.worker().share(),
-            // SAFETY: we stole it from a queue.
-            Found::Job(job) => unsafe { self.execute(job) },
-            Found::Ticket(ticket) => self.serve(ticket),
-            Found::Hidden(hold, place) => {
-                let finished = hold.client().rescue(self, place);
-                hold.release(finished);
-            }
-        }
     }
 }

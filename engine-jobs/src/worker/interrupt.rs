@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::cancel::earliest;
 use super::drive::Worker;
 use super::fiber::Fiber;
-use super::wait::{Leaf, Wait};
+use super::wait::{Awaited, Leaf, Wait};
 use crate::base::atomic::Relaxed;
 use crate::base::error::Error;
 
@@ -87,7 +87,9 @@ impl Worker {
     pub(super) fn fail_newest_wait(&self, error: Error) -> bool {
         self.with_roster(|roster| {
             // SAFETY: W4.
-            let newest = roster.iter_back().find_map(|fiber| unsafe { fiber.as_ref() }.open_wait());
+            let mut open =
+                roster.iter_back().filter_map(|fiber| unsafe { fiber.as_ref() }.open_wait());
+            let newest = open.find(|(wait, _)| !matches!(wait.awaited, Awaited::Sleep));
             let Some((wait, leaf)) = newest else { return false };
             wait.verdict.set(Some(Box::new(error)));
             self.withdraw(leaf);

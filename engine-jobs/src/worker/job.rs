@@ -13,6 +13,7 @@ use super::wait_queue::{Rule, WaitQueue};
 use crate::base::atomic::{AtomicPtr, Relaxed, SeqCst, fence};
 use crate::base::error::{Payload, discard};
 use crate::base::list::{Linked, Links};
+use crate::base::queue::Queue;
 
 /// The start of every child job's storage; its closure follows.
 #[repr(C)]
@@ -80,7 +81,10 @@ impl Family {
     #[inline]
     pub fn join(&self, fiber: &Fiber, mut children: usize, site: Option<Site>) {
         while children > 0 && fiber.can_nest() {
-            let Some(job) = fiber.worker().pop_if(|job| ptr::eq(job.family, self)) else { break };
+            let Some(job) = fiber.worker().pop_if(fiber.queue(), |job| ptr::eq(job.family, self))
+            else {
+                break;
+            };
             // SAFETY: we took it from the queue.
             unsafe {
                 if job.as_ref().counter.is_null() && !fiber.is_traced() {
@@ -160,8 +164,10 @@ impl Fiber {
             // SAFETY: W3.
             ptr::eq(job.counter, counter) && cancel_of(unsafe { (*job.family).parent() }) == ours
         };
+        // During a panic they would find that they cannot wait (W5).
         while self.can_nest()
-            && let Some(job) = self.worker().pop_if(helps)
+            && !std::thread::panicking()
+            && let Some(job) = self.worker().pop_if(self.queue(), helps)
         {
             // SAFETY: we took it from the queue.
             unsafe { self.execute(job) };
@@ -172,7 +178,7 @@ impl Fiber {
     /// and the caller are told whether it has.
     ///
     /// # Safety
-    /// As for [`Worker::push`], in case the job is queued.
+    /// As for [`Self::push`], in case the job is queued.
     #[inline]
     pub unsafe fn hold(&self, job: NonNull<Job>, f: impl FnOnce(&Cell<bool>)) -> bool {
         let held = Held { job, released: Cell::new(false), outer: self.held.get() };
@@ -191,71 +197,80 @@ impl Fiber {
             while let Some(held) = self.held.get().as_ref() {
                 self.held.set(held.outer);
                 held.released.set(true);
-                self.worker().push(held.job);
+                self.push(held.job);
             }
         }
     }
 }
 
-impl Worker {
-    /// Queues a job and offers work to the other workers.
+impl Fiber {
+    /// Queues a child and offers work to the other workers.
     ///
     /// # Safety
     /// `job` may run on any thread, stays valid until it runs, and will be joined (W3).
     #[inline]
     pub unsafe fn push(&self, job: NonNull<Job>) {
         // SAFETY: the caller's promise.
-        unsafe { self.queue.push(job) };
-        self.share();
+        unsafe { self.queue().push(job) };
+        self.worker().share(self.queue());
     }
 
-    /// Queues a job too short to be worth stealing: it moves only if it is left lying.
+    /// Queues a child too short to be worth stealing: it moves only if it is left lying.
     ///
     /// # Safety
     /// As for [`Self::push`].
     #[inline]
     pub unsafe fn push_quietly(&self, job: NonNull<Job>) {
         // SAFETY: the caller's promise.
-        unsafe { self.queue.push(job) };
-        self.pool().beds.ensure_watcher();
-    }
-
-    /// Tops up the offer, and makes sure that what stays hidden is watched.
-    #[inline]
-    pub(super) fn share(&self) {
-        if self.queue.offer_is_short() {
-            self.offer();
-        }
-        if self.queue.has_hidden() {
-            self.pool().beds.ensure_watcher();
-        }
-    }
-
-    #[inline(never)]
-    fn offer(&self) {
-        while self.queue.offer_is_short() && self.queue.offer_one() {
-            fence(SeqCst);
-            self.pool().beds.wake_one(self.index());
-        }
-    }
-
-    /// Takes the newest queued job if it is `wanted`.
-    #[inline]
-    pub(super) fn pop_if(&self, wanted: impl Fn(&Job) -> bool) -> Option<NonNull<Job>> {
-        // SAFETY: a queued job is valid, and nobody can take it while the queue shows it to us.
-        let job = self.queue.pop_if(|job| wanted(unsafe { job.as_ref() }));
-        if self.queue.has_hidden() {
-            self.share();
-        }
-        job
+        unsafe { self.queue().push(job) };
+        self.worker().pool().beds.ensure_watcher();
     }
 
     /// Takes `job` back if it is still the newest in the queue.
     #[inline]
     pub fn take_back(&self, job: NonNull<Job>) -> bool {
-        self.queue.pop_if(|newest| newest == job).is_some() || {
-            self.share();
+        self.queue().pop_if(|newest| newest == job).is_some() || {
+            self.worker().share(self.queue());
             false
         }
+    }
+}
+
+impl Worker {
+    /// Tops up the offer of one of this worker's queues, and has what stays hidden watched.
+    #[inline]
+    pub(super) fn share(&self, queue: &Queue<Job>) {
+        if queue.offer_is_short() {
+            self.offer(queue);
+        }
+        if queue.has_hidden() {
+            self.pool().beds.ensure_watcher();
+        }
+    }
+
+    #[inline(never)]
+    fn offer(&self, queue: &Queue<Job>) {
+        while queue.offer_is_short() && queue.offer_one() {
+            fence(SeqCst);
+            match ptr::eq(queue, self.queue()) {
+                true => self.pool().beds.wake_one(self.index()),
+                false => self.pool().beds.wake_one_for_background(),
+            }
+        }
+    }
+
+    /// Takes the newest job of one of this worker's queues if it is `wanted`.
+    #[inline]
+    pub(super) fn pop_if(
+        &self,
+        queue: &Queue<Job>,
+        wanted: impl Fn(&Job) -> bool,
+    ) -> Option<NonNull<Job>> {
+        // SAFETY: a queued job is valid, and nobody can take it while the queue shows it to us.
+        let job = queue.pop_if(|job| wanted(unsafe { job.as_ref() }));
+        if queue.has_hidden() {
+            self.share(queue);
+        }
+        job
     }
 }

@@ -52,7 +52,7 @@ impl Latch {
     pub fn wait(&self, fiber: &Fiber, expected: usize, awaited: Awaited, site: Option<Site>) {
         let paid = || self.count.load(Acquire) == -(expected as isize);
         if std::thread::panicking() {
-            // W5. The children were spawned during this panic, so each is running elsewhere.
+            // W5. This is a join begun during the panic, whose other half is running elsewhere.
             spin_until(paid);
         } else if !fiber.worker().linger(paid) {
             self.park(fiber, expected as isize, awaited, site);

@@ -4,30 +4,41 @@
 #![allow(unsafe_code)]
 
 mod activation;
+mod background;
 mod beds;
 mod board;
+mod call;
 mod cancel;
 mod census;
 mod drive;
 mod fiber;
+mod gate;
 mod idle;
 mod interrupt;
 mod job;
 mod latch;
+mod lookout;
 mod pins;
 mod pool;
+mod ready;
+mod rhythm;
 mod starve;
+mod tickets;
 mod wait;
 mod wait_queue;
 
 pub(crate) use activation::{Activation, Context, Local, Named};
-pub(crate) use board::{Client, Lane, Search};
+pub(crate) use background::Errand;
+pub(crate) use board::{Client, Lane};
 pub(crate) use cancel::{Cancel, CancelFlag};
 pub(crate) use census::{Census, Sighting, Surveyor};
 pub(crate) use drive::Worker;
 pub(crate) use fiber::Fiber;
+pub(crate) use gate::Gate;
 pub(crate) use job::{Family, Job};
 pub(crate) use latch::Latch;
+pub(crate) use pins::Pins;
 pub(crate) use pool::{Counts, Limits, Pool};
+pub use rhythm::Idle;
 pub(crate) use wait::Awaited;
 pub(crate) use wait_queue::{Rule, WaitQueue};

@@ -1,16 +1,20 @@
 //! What the workers of one system share.
 
-use std::ptr;
+use std::ptr::{self, NonNull};
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
+use super::background::Background;
 use super::beds::Beds;
 use super::board::Board;
+use super::drive::Worker;
 use super::fiber::Fiber;
 use super::job::Job;
 use super::pins::Pins;
+use super::rhythm::{Forecast, Idle};
+use crate::base::arenas::ArenaPool;
 use crate::base::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, SeqCst, Tally};
 use crate::base::biased::Biased;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -18,11 +22,15 @@ use crate::base::list::List;
 use crate::base::queue::{Queue, Victim};
 use crate::base::slots::SlotPool;
 use crate::base::stack::{HostMemory, Stack, StackPool};
+use crate::base::word_lock::thread_address;
 
 /// Every system in the process, since a cancellation does not know whose waits it ends.
 static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
+static SERIAL: AtomicU64 = AtomicU64::new(1);
 
-/// The sizes of a system's pools.
+pub(crate) type FirstWaitHook = Box<dyn Fn(&Arc<Pool>) + Send + Sync>;
+
+/// A system's checked settings.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub workers: usize,
@@ -31,7 +39,11 @@ pub(crate) struct Limits {
     pub max_jobs: usize,
     pub stack_size: usize,
     pub large_stack_size: usize,
+    pub max_background: usize,
+    pub scratch_size: usize,
     pub fixed: bool,
+    pub idle: Idle,
+    pub shuffle: Option<u64>,
 }
 
 impl Limits {
@@ -71,7 +83,8 @@ pub(super) struct Mailbox {
 
 /// The part of a worker that other threads may touch.
 pub(crate) struct Seat {
-    pub(super) victim: Victim<Job>,
+    /// The other ends of `Worker::queues`.
+    pub(super) victims: [Victim<Job>; 2],
     pub(super) mailbox: CachePadded<Mailbox>,
     /// Every fiber of this worker. The lock also covers their activations and waits (W4).
     pub(super) roster: CachePadded<Biased<List<Fiber>>>,
@@ -81,7 +94,7 @@ pub(crate) struct Seat {
 /// The part of a worker that is made with the pool and then moves to its thread.
 pub(crate) struct WorkerSeed {
     pub(super) index: usize,
-    pub(super) queue: Queue<Job>,
+    pub(super) queues: [Queue<Job>; 2],
     pub(super) stacks: Vec<Stack>,
 }
 
@@ -90,13 +103,22 @@ pub(crate) struct Pool {
     pub seats: Box<[Seat]>,
     pub board: Board,
     pub pins: Pins,
+    pub background: CachePadded<Background>,
+    pub arenas: CachePadded<ArenaPool>,
+    /// Tells systems apart.
+    pub serial: u64,
+    /// For each worker that jobs can be tied to by name, the name.
+    pub named_workers: Vec<(&'static str, usize)>,
+    /// The thread that built the system, as `thread_address` gives it.
+    pub caller: usize,
+    pub(super) forecast: CachePadded<Forecast>,
     pub stacks: CachePadded<StackPool>,
     pub large_stacks: CachePadded<StackPool>,
     pub slots: CachePadded<SlotPool>,
     /// Odd while the calling thread is inside `run` or `enter`.
     pub calls: CachePadded<AtomicU64>,
-    /// Runs on a worker each time it parks its first fiber of a call.
-    pub(super) on_first_wait: Box<dyn Fn(&Arc<Pool>) + Send + Sync>,
+    /// Runs on a worker when it first parks a fiber.
+    pub(super) on_first_wait: FirstWaitHook,
     pub(super) beds: Beds,
     pub(super) oversubscribed: bool,
     pub(super) starved: AtomicUsize,
@@ -109,8 +131,10 @@ impl Pool {
     pub fn new(
         limits: Limits,
         cores: usize,
+        pins: Pins,
+        named_workers: Vec<(&'static str, usize)>,
         stack_memory: Option<HostMemory>,
-        on_first_wait: Box<dyn Fn(&Arc<Pool>) + Send + Sync>,
+        on_first_wait: FirstWaitHook,
     ) -> Result<(Arc<Self>, Vec<WorkerSeed>)> {
         let refused = |what| Error::new(ErrorKind::System, format!("could not reserve {what}"));
         let stacks = StackPool::new(limits.stack_bytes(), limits.stacks(), stack_memory);
@@ -130,13 +154,15 @@ impl Pool {
 
         let (seeds, seats): (Vec<_>, Vec<_>) = (0..limits.workers)
             .map(|index| {
-                let (queue, victim) = Queue::new(limits.workers - 1);
+                let [(frames, a), (background, b)] =
+                    [(); 2].map(|()| Queue::new(limits.workers - 1));
+                let (queues, victims) = ([frames, background], [a, b]);
                 let mut kept = Vec::with_capacity(limits.stacks_kept(index));
                 kept.extend((0..1 + usize::from(index == 0)).filter_map(|_| stacks.take()));
                 let (mailbox, roster, counts) = Default::default();
                 (
-                    WorkerSeed { index, queue, stacks: kept },
-                    Seat { victim, mailbox, roster, counts },
+                    WorkerSeed { index, queues, stacks: kept },
+                    Seat { victims, mailbox, roster, counts },
                 )
             })
             .unzip();
@@ -144,7 +170,13 @@ impl Pool {
             limits,
             seats: seats.into(),
             board: Board::new(limits.workers),
-            pins: Pins::new(limits.workers),
+            pins,
+            background: Background::new(limits.max_background).into(),
+            arenas: ArenaPool::new(limits.scratch_size, 8 + 2 * limits.workers).into(),
+            serial: SERIAL.fetch_add(1, SeqCst),
+            named_workers,
+            caller: thread_address(),
+            forecast: Forecast::new().into(),
             stacks: stacks.into(),
             large_stacks: large_stacks.into(),
             slots: slots.into(),
@@ -162,8 +194,37 @@ impl Pool {
         Ok((pool, seeds))
     }
 
+    /// Calls `f`, which may set off the end of the system, with a pool that outlasts it.
+    ///
+    /// # Safety
+    /// `this` came from a worker, and the pool is alive when the call starts.
+    pub(super) unsafe fn kept_alive(this: NonNull<Self>, f: impl FnOnce(&Self)) {
+        // SAFETY: the caller's promise. A worker has its own reference.
+        unsafe {
+            let is_worker = Worker::current().as_ref().is_some_and(|w| w.pool_pointer() == this);
+            let _alive = (!is_worker).then(|| {
+                Arc::increment_strong_count(this.as_ptr());
+                Arc::from_raw(this.as_ptr())
+            });
+            f(this.as_ref());
+        }
+    }
+
+    pub fn worker_named(&self, name: &str) -> Option<usize> {
+        self.named_workers.iter().find(|named| named.0 == name).map(|named| named.1)
+    }
+
+    /// The number of the call in progress, or of the next.
+    pub fn call_number(&self) -> u64 {
+        self.calls.load(SeqCst) / 2
+    }
+
     pub fn is_in_call(&self) -> bool {
         self.calls.load(SeqCst) % 2 == 1
+    }
+
+    pub(super) fn jobs_started(&self) -> u64 {
+        self.seats.iter().map(|seat| seat.counts.jobs.get()).sum()
     }
 
     /// Grows whenever any worker starts a job or resumes a fiber.
@@ -171,12 +232,12 @@ impl Pool {
         self.seats.iter().map(|seat| seat.counts.jobs.get() + seat.counts.switches.get()).sum()
     }
 
-    pub(super) fn interrupt(&self, worker: usize) {
+    pub fn interrupt(&self, worker: usize) {
         self.seats[worker].mailbox.interrupted.store(true, SeqCst);
         self.beds.wake(worker);
     }
 
-    fn interrupt_all(&self) {
+    pub(super) fn interrupt_all(&self) {
         (0..self.seats.len()).for_each(|worker| self.interrupt(worker));
     }
 

@@ -30,6 +30,9 @@ pub(crate) enum Awaited {
     Semaphore,
     Sleep,
     Turn,
+    Gate,
+    BackgroundJob,
+    Future,
     Room,
 }
 
@@ -44,6 +47,9 @@ impl Awaited {
             Self::AutoResetEvent => "a FiberAutoResetEvent",
             Self::Semaphore => "a FiberSemaphore",
             Self::Sleep => "the end of a sleep",
+            Self::Gate => "the FiberCounter of its gate",
+            Self::BackgroundJob => "a background job",
+            Self::Future => "a future",
             Self::Turn => "its turn",
             Self::Room => "room to spawn (see `max_jobs`)",
         }
@@ -61,8 +67,8 @@ pub(super) struct Wait<'a> {
     pub leaf: Option<Leaf<'a>>,
     /// Why the wait must fail, once the watchdog or a starved worker has decided so.
     pub verdict: Cell<Option<Box<Error>>>,
-    /// How many of the watchdog's rounds have seen it.
-    pub age: Cell<u32>,
+    /// How many of the watchdog's rounds have seen it, and how many in a row under a failure.
+    pub age: Cell<[u32; 2]>,
 }
 
 #[derive(Clone, Copy)]
@@ -86,8 +92,15 @@ impl Wait<'_> {
 
 impl Worker {
     /// As [`WaitQueue::pass_or_queue`], but behind this worker's last waiter there if it can.
+    /// A background fiber must not lead, since it may be resumed much later.
     #[inline(always)]
-    unsafe fn pass_or_queue(&self, queue: &WaitQueue, rule: Rule, waiter: &Waiter) -> bool {
+    unsafe fn pass_or_queue(
+        &self,
+        queue: &WaitQueue,
+        rule: Rule,
+        waiter: &Waiter,
+        may_lead: bool,
+    ) -> bool {
         // SAFETY: the caller's promise; `step_down` forgets a leader before it goes.
         unsafe {
             if rule != Rule::TakeOne
@@ -99,7 +112,7 @@ impl Worker {
                 return false;
             }
             let passed = queue.pass_or_queue(rule, Some(waiter));
-            if !passed && rule != Rule::TakeOne {
+            if !passed && rule != Rule::TakeOne && may_lead {
                 self.leader.set(Some((queue, waiter)));
             }
             passed
@@ -148,8 +161,9 @@ impl Fiber {
         timeout: Option<Instant>,
         site: Site,
     ) -> Result<()> {
+        let cancelled_at =
+            self.with_activation(|top| top.context.cancel.inspect(|c| c.note_wait())?.deadline);
         self.check_cancelled()?;
-        let cancelled_at = self.with_activation(|top| top.context.cancel?.deadline);
         self.wait_until(queue, rule, awaited, earliest(timeout, cancelled_at), site)
     }
 
@@ -174,7 +188,7 @@ impl Fiber {
         }
         let waiter = Waiter::new(Target::Fiber(self));
         // SAFETY: nothing below unwinds, and the fiber resumes only once woken or withdrawn.
-        if unsafe { worker.pass_or_queue(queue, rule, &waiter) } {
+        if unsafe { worker.pass_or_queue(queue, rule, &waiter, !self.is_background()) } {
             return Ok(());
         }
         let leaf = Some(Leaf { fiber: self, queue, waiter: &waiter, deadline });
@@ -215,7 +229,7 @@ impl Fiber {
         if !std::thread::panicking() {
             let worker = self.worker();
             worker.poll();
-            worker.owes_a_turn.set(true);
+            worker.owes_a_turn.set(self.rank() == 0);
             // SAFETY: this is the wake for the park that follows.
             unsafe { worker.make_ready(self) };
             self.park(&Wait::new(Awaited::Turn, Some(site)), || ());

@@ -6,6 +6,7 @@ use std::thread::{self, Thread};
 use std::time::Instant;
 
 use super::fiber::Fiber;
+use super::gate::Posting;
 use crate::base::atomic::{Acquire, AtomicU8, Relaxed, Release};
 use crate::base::list::{Linked, Links, List};
 use crate::base::word_lock::WordLock;
@@ -46,6 +47,7 @@ pub(super) enum Target {
     Fiber(*const Fiber),
     /// The signaller takes the handle.
     Thread(*const Cell<Option<Thread>>),
+    Ticket(*const Posting),
 }
 
 /// Lives on the waiter's stack.
@@ -118,6 +120,7 @@ impl Waiter {
         unsafe {
             match &this.as_ref().target {
                 Target::Fiber(fiber) => Fiber::wake(*fiber),
+                Target::Ticket(posting) => (**posting).post(),
                 Target::Thread(thread) => {
                     let thread = (**thread).take();
                     this.as_ref().state.store(WOKEN, Release);

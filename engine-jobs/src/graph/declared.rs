@@ -1,0 +1,126 @@
+//! A graph's declarations, with their types and lifetimes erased.
+
+use super::closures::{Closures, DecisionCell};
+use super::shape::Shape;
+use crate::base::atomic::{AtomicU32, Relaxed};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::name::JobName;
+
+/// Jobs and edges are numbered in 32 bits, and a frame's tickets must fit the workers' board.
+const MOST_JOBS: usize = 1 << 28;
+
+/// Identifies a job, or a whole subgraph, within its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct JobId {
+    pub(super) graph: u32,
+    pub(super) first: u32,
+    pub(super) last: u32,
+}
+
+/// What a job declared with `decide` returned in this frame. Other jobs and subgraphs of its graph
+/// can run, or repeat, by it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decision {
+    pub(super) job: JobId,
+    pub(super) cell: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Declared {
+    pub names: Vec<JobName>,
+    pub closures: Closures,
+    pub shape: Shape,
+    pub cells: Vec<DecisionCell>,
+    /// The conditions of the job being declared.
+    pub conditions: Vec<Decision>,
+    id: u32,
+    /// How many edges and uses belong to finished jobs, rather than to an abandoned builder.
+    settled: (usize, usize),
+    mistake: Option<Error>,
+}
+
+impl Declared {
+    /// Gives it an identity that no earlier id has.
+    pub fn renew(&mut self) {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        self.id = NEXT_ID.fetch_add(1, Relaxed);
+    }
+
+    #[inline]
+    pub fn drop_unsettled(&mut self) {
+        self.shape.edges.truncate(self.settled.0);
+        self.shape.uses.truncate(self.settled.1);
+        self.conditions.clear();
+    }
+
+    #[inline]
+    pub fn settle(&mut self) {
+        self.settled = (self.shape.edges.len(), self.shape.uses.len());
+    }
+
+    #[inline]
+    pub fn id_of(&self, job: u32) -> JobId {
+        JobId { graph: self.id, first: job, last: job }
+    }
+
+    #[inline]
+    pub fn owns(&self, job: JobId) -> bool {
+        job.graph == self.id && (job.last as usize) < self.names.len()
+    }
+
+    #[cold]
+    pub fn note_foreign_id(&mut self, job: Option<JobName>) {
+        let text = match job {
+            Some(_) => "is ordered against a job id from another graph",
+            None => "an edge joins two job ids from another graph",
+        };
+        self.mistake.get_or_insert(Error::new(ErrorKind::InvalidGraph, text).in_job(job));
+    }
+
+    pub fn has_mistake(&self) -> bool {
+        self.mistake.is_some()
+    }
+
+    /// Makes the newest job run only if `decision` is above `step`.
+    pub fn guard_last(&mut self, decision: Decision, step: usize) {
+        // A foreign decision has been noted as a mistake, so the graph will never run.
+        if let Some(&cell) = self.cells.get(decision.cell) {
+            self.closures.guard(self.names.len() - 1, move || cell.get().load(Relaxed) > step);
+        }
+    }
+
+    /// Takes over the closures and the mistakes of `inner`, of which there are to be `copies`.
+    pub fn take_on(&mut self, inner: &mut Self, copies: usize, name: &JobName) {
+        self.closures.adopt(&mut inner.closures);
+        let fits = Self::check_size(inner.size().saturating_add(1).saturating_mul(copies));
+        if let Err(mistake) = inner.check().and(fits.map_err(|e| e.in_job(Some(name.clone())))) {
+            self.mistake.get_or_insert(mistake);
+        }
+    }
+
+    fn size(&self) -> usize {
+        self.names.len().max(self.shape.edges.len()).max(self.shape.uses.len())
+    }
+
+    fn check_size(size: usize) -> Result<()> {
+        let text = || format!("makes the graph exceed {MOST_JOBS} jobs, edges or accesses");
+        (size <= MOST_JOBS).then_some(()).ok_or_else(|| Error::new(ErrorKind::InvalidGraph, text()))
+    }
+
+    /// Ends the declaration.
+    pub fn check(&mut self) -> Result<()> {
+        self.drop_unsettled();
+        Self::check_size(self.size()).map_err(|error| error.in_job(self.names.last().cloned()))?;
+        self.mistake.take().map_or(Ok(()), Err)
+    }
+
+    /// Forgets every job and keeps the memory.
+    pub fn clear(&mut self) {
+        self.closures.clear();
+        self.names.clear();
+        self.shape.clear();
+        self.cells.clear();
+        self.settled = (0, 0);
+        self.mistake = None;
+    }
+}

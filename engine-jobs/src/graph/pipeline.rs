@@ -1,0 +1,164 @@
+//! Frames in flight.
+
+use std::sync::Arc;
+
+use super::frame::Frame;
+use super::shape::Traits;
+use super::stages::Stager;
+use crate::base::arenas::CALLS_KEPT;
+use crate::base::atomic::{AtomicU8, Relaxed};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::context::Cx;
+
+/// The stages are first chosen after this many frames, when the costs are known.
+const FIRST_REVIEW: u32 = 5;
+const FRAMES_BETWEEN_REVIEWS: u32 = 128;
+
+/// What the jobs read, which changes only between steps.
+struct Signals {
+    stages: Box<[AtomicU8]>,
+    /// Bit `s` says that stage `s` has a frame to work on.
+    occupied: AtomicU8,
+}
+
+/// A [`Frame`] and its state, with several frames in flight: say, the simulation of one beside the
+/// rendering of the one before.
+///
+/// The jobs are cut into stages by their measured costs, and each
+/// [`JobSystem::step`](crate::JobSystem::step) moves every frame in flight on by one stage. Across
+/// frames, jobs are ordered by the same [`access!`](crate::access) and type declarations as within
+/// one, so the state ends up as if the frames had run one by one. Nothing runs between steps.
+///
+/// Jobs must meet only through what they declare: one that waits for another's signal may be put in
+/// an earlier stage, and then stalls. Dropping a pipeline abandons the frames in flight.
+///
+/// ```
+/// # use engine_jobs::{FrameGraph, JobSystem, access};
+/// struct World { time: u32, snapshot: u32, shown: Vec<u32> }
+///
+/// let mut graph = FrameGraph::<World>::new();
+/// graph.job("simulate").access(access!(World: &mut time)).run(|_, time| *time += 1);
+/// graph.job("extract").access(access!(World: &time, &mut snapshot)).run(|_, (t, s)| *s = *t);
+/// graph.job("render").access(access!(World: &snapshot, &mut shown)).run(|_, (s, all)| all.push(*s));
+///
+/// let mut jobs = JobSystem::new()?;
+/// let mut pipeline = graph.compile()?.pipeline(World { time: 0, snapshot: 0, shown: vec![] }, 2)?;
+/// for _ in 0..10 {
+///     jobs.step(&mut pipeline)?;
+/// }
+/// assert_eq!(jobs.drain(&mut pipeline)?.shown, [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
+/// # Ok::<(), engine_jobs::Error>(())
+/// ```
+pub struct Pipeline<'env, S> {
+    /// Its shape is that of one step.
+    frame: Frame<'env, S>,
+    state: S,
+    stager: Stager,
+    stages: Vec<u8>,
+    traits: Vec<Traits>,
+    signals: Arc<Signals>,
+    /// Bit `s` says that a frame has done stage `s - 1` and awaits the next.
+    waiting: u8,
+    steps_to_review: u32,
+    reviewed_plans: u64,
+}
+
+impl<'env, S> Frame<'env, S> {
+    /// Takes `state` in, to run with up to `depth` frames in flight: from 1 to 4.
+    pub fn pipeline(mut self, state: S, depth: usize) -> Result<Pipeline<'env, S>> {
+        if !(1..=CALLS_KEPT as usize).contains(&depth) {
+            let text = format!("a pipeline's depth is {depth}, but must be from 1 to {CALLS_KEPT}");
+            return Err(Error::new(ErrorKind::InvalidSetting, text));
+        }
+        let jobs = self.declared.names.len();
+        let stager = Stager::new(&self.declared.shape, self.schedule.topology(), depth as u8);
+        let stages = (0..jobs).map(|_| AtomicU8::new(0)).collect();
+        let signals = Arc::new(Signals { stages, occupied: AtomicU8::new(0) });
+        for job in 0..jobs {
+            let signals = signals.clone();
+            let has_a_frame = move || {
+                signals.occupied.load(Relaxed) >> signals.stages[job].load(Relaxed) & 1 == 1
+            };
+            self.declared.closures.guard(job, has_a_frame);
+        }
+        let traits = self.declared.shape.traits.clone();
+        self.declared.shape.uses.clear();
+        self.declared.shape.edges.reserve(stager.edge_count());
+        self.schedule.reserve_edges(stager.edge_count());
+        let mut pipeline = Pipeline {
+            frame: self,
+            state,
+            stager,
+            stages: vec![0; jobs],
+            traits,
+            signals,
+            waiting: 0,
+            steps_to_review: FIRST_REVIEW,
+            reviewed_plans: 0,
+        };
+        pipeline.apply_stages()?;
+        Ok(pipeline)
+    }
+}
+
+impl<S> Pipeline<'_, S> {
+    /// How many frames have started and not ended.
+    pub fn frames_in_flight(&self) -> usize {
+        self.waiting.count_ones() as usize
+    }
+
+    /// The state as it is. [Drain](crate::JobSystem::drain) first to have every frame ended.
+    pub fn into_state(self) -> S {
+        self.state
+    }
+
+    pub(crate) fn state(&mut self) -> &mut S {
+        &mut self.state
+    }
+
+    /// Makes the frame's graph that of one step. No frame may be in flight.
+    fn apply_stages(&mut self) -> Result<()> {
+        let declared = &mut self.frame.declared;
+        declared.shape.edges.clear();
+        for (job, (&stage, &traits)) in (0..).zip(self.stages.iter().zip(&self.traits)) {
+            let before = self.stager.before_in_step(&self.stages, job);
+            declared.shape.edges.extend(before.map(|before| [before, job]));
+            declared.shape.traits[job as usize] = traits.in_stage(stage);
+            self.signals.stages[job as usize].store(stage, Relaxed);
+        }
+        self.frame.schedule.rebuild(declared)
+    }
+
+    /// Starts a frame, if `starts_a_frame`, and moves each on by a stage. `cx` is the root job of a
+    /// call.
+    pub(crate) fn advance(&mut self, cx: &Cx, starts_a_frame: bool) -> Result<()> {
+        if starts_a_frame {
+            self.review_stages(cx)?;
+        }
+        let occupied = std::mem::take(&mut self.waiting) | u8::from(starts_a_frame);
+        self.signals.occupied.store(occupied, Relaxed);
+        // A failure leaves `waiting` empty: later stages must not build on jobs that were skipped.
+        self.frame.run(cx, &mut self.state)?;
+        let last_stage = self.stages.iter().copied().max().unwrap_or(0);
+        self.waiting = occupied << 1 & ((2 << last_stage) - 1);
+        Ok(())
+    }
+
+    fn review_stages(&mut self, cx: &Cx) -> Result<()> {
+        self.steps_to_review = self.steps_to_review.saturating_sub(1);
+        let schedule = &self.frame.schedule;
+        if self.steps_to_review > 0 || self.reviewed_plans == schedule.plans_made() {
+            return Ok(());
+        }
+        (self.steps_to_review, self.reviewed_plans) =
+            (FRAMES_BETWEEN_REVIEWS, schedule.plans_made());
+        if self.stager.improve(&self.stages, schedule.costs(), cx.workers()) {
+            while self.waiting != 0 {
+                self.advance(cx, false)?;
+            }
+            self.stages.copy_from_slice(self.stager.best());
+            self.apply_stages()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! Memory that costs a pointer bump to get and nothing to free.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::ptr::NonNull;
+
+use bumpalo::Bump;
+
+use crate::base::arenas::CALLS_KEPT;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::context::Cx;
+
+/// A slice in frame scratch, from [`Cx::frame_slice`]. It borrows nothing, so a job can leave it in
+/// the game's state for later jobs.
+pub struct FrameSlice<T> {
+    items: NonNull<[T]>,
+    system: u64,
+    call: u64,
+}
+
+// SAFETY: it gives out only shared references.
+unsafe impl<T: Sync> Send for FrameSlice<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for FrameSlice<T> {}
+
+impl<T> Copy for FrameSlice<T> {}
+
+impl<T> Clone for FrameSlice<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+/// One that has already expired.
+impl<T> Default for FrameSlice<T> {
+    fn default() -> Self {
+        Self { items: NonNull::from(&[][..]), system: 0, call: 0 }
+    }
+}
+
+impl<T> fmt::Debug for FrameSlice<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FrameSlice").field("len", &self.items.len()).finish_non_exhaustive()
+    }
+}
+
+impl<T> FrameSlice<T> {
+    /// The items. It is `None` once they have expired, in another system, and in background jobs.
+    pub fn get<'cx>(&self, cx: &'cx Cx) -> Option<&'cx [T]> {
+        let pool = cx.fiber().worker().pool();
+        let is_alive = pool.serial == self.system && pool.call_number() - self.call < CALLS_KEPT;
+        // SAFETY: its arena is not emptied during this call, and `cx` does not outlast the call.
+        (is_alive && !cx.fiber().is_background()).then(|| unsafe { self.items.as_ref() })
+    }
+}
+
+impl Cx {
+    /// Lends `f` an empty arena, which stays valid across waits and is reset when `f` returns.
+    /// Destructors of what is put into it do not run.
+    ///
+    /// ```
+    /// # use engine_jobs::{JobSystem, bumpalo};
+    /// let nearby = JobSystem::new()?.enter(|cx| {
+    ///     cx.scratch(|arena| {
+    ///         let mut hits = bumpalo::collections::Vec::new_in(arena);
+    ///         hits.extend((0..100).filter(|n| n % 7 == 0));
+    ///         hits.len()
+    ///     })
+    /// })?;
+    /// assert_eq!(nearby, 15);
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    pub fn scratch<R>(&self, f: impl FnOnce(&Bump) -> R) -> R {
+        struct Loan<'a>(&'a Cx, Bump);
+        impl Drop for Loan<'_> {
+            fn drop(&mut self) {
+                self.0.fiber().worker().pool().arenas.give(std::mem::take(&mut self.1));
+            }
+        }
+        f(&Loan(self, self.fiber().worker().pool().arenas.take()).1)
+    }
+
+    /// Collects `items` into memory that any job can read for the rest of this frame and, so that
+    /// it can cross a pipeline, in the system's next three calls. Fails in a background job.
+    ///
+    /// ```
+    /// # use engine_jobs::{FrameGraph, FrameSlice, JobSystem, access};
+    /// #[derive(Default)]
+    /// struct World { visible: FrameSlice<u32>, drawn: usize }
+    ///
+    /// let mut graph = FrameGraph::<World>::new();
+    /// graph.job("cull").access(access!(World: &mut visible)).try_run(|cx, visible| {
+    ///     *visible = cx.frame_slice((0..100).filter(|id| id % 2 == 0))?;
+    ///     Ok(())
+    /// });
+    /// graph.job("draw").access(access!(World: &visible, &mut drawn)).run(|cx, (visible, drawn)| {
+    ///     *drawn = visible.get(cx).map_or(0, |ids| ids.len());
+    /// });
+    /// let mut world = World::default();
+    /// JobSystem::new()?.run(&mut graph.compile()?, &mut world)?;
+    /// assert_eq!(world.drawn, 50);
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    pub fn frame_slice<T: Copy>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+    ) -> Result<FrameSlice<T>> {
+        let worker = self.fiber().worker();
+        if self.fiber().is_background() {
+            let text = "is a background job, and so has no frame scratch";
+            return Err(self.fiber().blame(Error::new(ErrorKind::InvalidCall, text)));
+        }
+        let (system, call) = (worker.pool().serial, worker.pool().call_number());
+        let arena = worker.scratch.for_call(call);
+        let items = bumpalo::collections::Vec::from_iter_in(items, &arena).into_bump_slice().into();
+        Ok(FrameSlice { items, system, call })
+    }
+}

@@ -1,0 +1,92 @@
+//! One visit of the calling thread to the workers.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Instant;
+
+use crate::base::error::{Error, Result};
+use crate::base::name::JobName;
+use crate::base::trace;
+use crate::context::Cx;
+use crate::graph::{Frame, FrameGraph, GraphCache, Pipeline};
+use crate::jobs::CancelToken;
+use crate::worker::{Cancel, Context, Worker};
+
+/// One call of a [`JobSystem`](crate::JobSystem) that can be cancelled, from [`JobSystem::cancellable`](crate::JobSystem::cancellable).
+///
+/// Cancelling ends the waits of its jobs with an error and skips the graph's jobs that have not
+/// started. The call still returns only when the started ones have ended.
+#[must_use]
+pub struct Cancellable<'a> {
+    caller: &'a Worker,
+    token: Option<&'a CancelToken>,
+    deadline: Option<Instant>,
+}
+
+impl<'a> Cancellable<'a> {
+    pub(super) fn new(caller: &'a Worker) -> Self {
+        Self { caller, token: None, deadline: None }
+    }
+
+    /// Lets `token` cancel the call.
+    pub fn token(self, token: &'a CancelToken) -> Self {
+        Self { token: Some(token), ..self }
+    }
+
+    /// Cancels the call at `deadline`. Each job of a graph then reads the clock before it starts.
+    pub fn deadline(self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    /// As [`JobSystem::run`](crate::JobSystem::run).
+    pub fn run<S>(self, frame: &mut Frame<'_, S>, state: &mut S) -> Result<()> {
+        self.frame(|cx| frame.run(cx, state))
+    }
+
+    /// As [`JobSystem::run_declared`](crate::JobSystem::run_declared).
+    pub fn run_declared<'env, S>(
+        self,
+        cache: &mut GraphCache,
+        state: &mut S,
+        declare: impl FnOnce(&mut FrameGraph<'env, S>),
+    ) -> Result<()> {
+        let mut graph = cache.start();
+        declare(&mut graph);
+        let result = self.frame(|cx| cache.run(cx, &mut graph, state));
+        cache.finish(graph);
+        result
+    }
+
+    /// As [`JobSystem::step`](crate::JobSystem::step).
+    pub fn step<S>(self, pipeline: &mut Pipeline<'_, S>) -> Result<()> {
+        self.frame(|cx| pipeline.advance(cx, true))
+    }
+
+    /// As [`JobSystem::enter`](crate::JobSystem::enter).
+    pub fn enter<R>(self, job: impl FnOnce(&Cx) -> R) -> Result<R> {
+        self.call("enter", |cx| {
+            let _zone = cx.fiber().job_zone();
+            cx.with_large_stack(job)
+        })
+    }
+
+    pub(super) fn frame(self, run: impl FnOnce(&Cx) -> Result<()>) -> Result<()> {
+        let result = self.call("frame", run);
+        trace::mark_frame();
+        result
+    }
+
+    fn call<R>(self, name: &'static str, root: impl FnOnce(&Cx) -> Result<R>) -> Result<R> {
+        let name = JobName::from(name);
+        let flag = self.token.map(|token| &*token.0);
+        let cancel = (flag.is_some() || self.deadline.is_some())
+            .then(|| Cancel::new(flag, self.deadline, None));
+        let (mut root, mut outcome) = (Some(root), None);
+        let context = Context { named: &name, cancel: cancel.as_ref(), locals: None, rank: None };
+        self.caller.call(context, &mut |fiber| {
+            let root = root.take().expect("the root job runs once");
+            outcome = Some(panic::catch_unwind(AssertUnwindSafe(|| root(Cx::of(fiber)))));
+        })?;
+        let outcome = outcome.expect("the root job has run");
+        outcome.unwrap_or_else(|payload| Err(Error::from_panic(payload).in_job(Some(name))))
+    }
+}

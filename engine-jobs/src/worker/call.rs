@@ -1,0 +1,102 @@
+//! The calling thread's visits: it is a worker only while it is inside one of these.
+
+use std::time::Instant;
+
+use super::activation::{Activation, Context};
+use super::drive::Worker;
+use super::fiber::Fiber;
+use crate::base::atomic::{Relaxed, SeqCst};
+use crate::base::error::{Error, ErrorKind, Result};
+
+impl Worker {
+    pub fn check_can_call(&self) -> Result<()> {
+        if !Self::current().is_null() {
+            let text = "called into a `JobSystem`; inside a job, use its `Cx` instead";
+            let error = || Error::new(ErrorKind::InvalidCall, text);
+            return Err(Fiber::with_current(|fiber| fiber.blame(error())).unwrap_or_else(error));
+        }
+        if std::thread::panicking() {
+            let text = "cannot run jobs on a thread that is unwinding from a panic";
+            return Err(Error::new(ErrorKind::InvalidCall, text));
+        }
+        Ok(())
+    }
+
+    /// Works until `root`, which must not unwind, has returned.
+    pub fn call(&self, context: Context<'_>, root: &mut dyn FnMut(&Fiber)) -> Result<()> {
+        self.check_can_call()?;
+        let pool = self.pool();
+        // The caller keeps a stack for this, unless a lone worker's background jobs have them all.
+        let stack = self.take_stack().or_else(|| pool.stacks.take_past_limit());
+        let stack = stack.ok_or_else(|| Error::new(ErrorKind::System, "no memory for a stack"))?;
+        pool.calls.fetch_add(1, SeqCst);
+        pool.pins.make_way_for_caller();
+        self.metronome.tick(&pool.forecast);
+        let body = |fiber: &Fiber| {
+            Activation::new(context, None).run(fiber, || root(fiber));
+            self.finished.set(true);
+        };
+        // SAFETY: `drive` returns only once `finished` is set, by the last line of the body.
+        self.drive(Some(unsafe { Fiber::spawn(self, stack, body) }));
+        pool.calls.store(pool.calls.load(Relaxed) + 1, Relaxed);
+        if pool.exhausted.load(Relaxed) {
+            pool.exhausted.store(false, Relaxed);
+        }
+        if self.background_is_overdue() {
+            self.pump(Instant::now());
+        }
+        Ok(())
+    }
+
+    /// Gives background work one turn, and more until `deadline`, for as long as any is ready.
+    /// Returns whether some still is.
+    pub fn pump(&self, deadline: Instant) -> bool {
+        if self.takes_background() {
+            self.pumping.set(Some((deadline, true)));
+            self.drive(None);
+            self.pumping.set(None);
+        }
+        self.has_background_work() || self.has_ready()
+    }
+
+    /// Waits until every background job has ended. Unlike `call`, it works wherever a system may be
+    /// dropped: in a job of another system, or during a panic.
+    pub fn drain_background(&self) {
+        let live = &self.pool().background.live;
+        while self.takes_background() && live.value() > 0 {
+            if !self.pump(Instant::now()) {
+                std::thread::yield_now();
+            }
+        }
+        live.block_thread(super::Rule::Zero, None);
+    }
+
+    /// Has the workers awake at `instant`.
+    pub fn expect_frame_at(&self, instant: Instant) {
+        let pool = self.pool();
+        pool.forecast.hint(instant);
+        (1..pool.seats.len()).for_each(|worker| pool.beds.wake(worker));
+    }
+}
+
+impl Fiber {
+    /// The loop of a worker that is being pumped.
+    pub(super) fn work_while_pumped(&self) {
+        let worker = self.worker();
+        while let Some((deadline, first_turn)) = worker.pumping.get() {
+            worker.pumping.set(Some((deadline, false)));
+            worker.owes_a_turn.set(false);
+            worker.poll();
+            let has_work = worker.has_background_work() || worker.has_ready();
+            if !has_work || !first_turn && Instant::now() >= deadline {
+                return worker.finished.set(true);
+            }
+            if worker.has_background_work() {
+                self.background_turn();
+            }
+            if worker.has_ready() {
+                return;
+            }
+        }
+    }
+}

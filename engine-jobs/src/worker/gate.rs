@@ -1,0 +1,75 @@
+//! A wait with no fiber behind it: the signal posts a ticket to the board.
+
+use std::cell::UnsafeCell;
+use std::ptr::NonNull;
+
+use super::board::Lane;
+use super::drive::Worker;
+use super::pool::Pool;
+use super::wait_queue::{Rule, Target, WaitQueue, Waiter};
+
+#[derive(Clone, Copy)]
+pub(super) struct Posting {
+    pool: NonNull<Pool>,
+    lane: Lane,
+    ticket: usize,
+}
+
+impl Posting {
+    /// # Safety
+    /// The ticket's frame is still waiting for it.
+    pub unsafe fn post(self) {
+        // SAFETY: the frame keeps the pool alive until the ticket is posted.
+        unsafe { Pool::kept_alive(self.pool, |pool| pool.post(self.lane, self.ticket)) };
+    }
+}
+
+struct Closed {
+    waiter: Waiter,
+    posting: Posting,
+    counter: NonNull<WaitQueue>,
+}
+
+/// One place to wait in. Its user keeps its calls apart.
+#[derive(Default)]
+pub(crate) struct Gate(UnsafeCell<Option<Closed>>);
+
+impl Gate {
+    /// Has `ticket` posted when `counter` reaches zero. Returns false if it is zero already.
+    ///
+    /// # Safety
+    /// The gate is not in use, and it, the counter and the frame last until the ticket is served.
+    pub unsafe fn close(
+        &self,
+        worker: &Worker,
+        counter: &WaitQueue,
+        lane: Lane,
+        ticket: usize,
+    ) -> bool {
+        let posting = Posting { pool: worker.pool_pointer(), lane, ticket };
+        let waiter = Waiter::new(Target::Ticket(std::ptr::null()));
+        // SAFETY: the caller's promise.
+        unsafe {
+            let closed =
+                (*self.0.get()).insert(Closed { waiter, posting, counter: counter.into() });
+            closed.waiter = Waiter::new(Target::Ticket(&raw const closed.posting));
+            !counter.pass_or_queue(Rule::Zero, Some(&closed.waiter))
+        }
+    }
+
+    /// Posts the ticket now, unless the counter already has. Returns whether this call did.
+    ///
+    /// # Safety
+    /// `close` returned true, and its ticket has not been served.
+    pub unsafe fn force(&self) -> bool {
+        // SAFETY: the caller's promise; whoever takes the waiter out owes the post (W9).
+        unsafe {
+            let Some(closed) = &*self.0.get() else { return false };
+            let forced = closed.counter.as_ref().withdraw(&closed.waiter);
+            if forced {
+                closed.posting.post();
+            }
+            forced
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Finding other workers' work: stealing what is offered, and rescuing what lies hidden.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::time::{Duration, Instant};
+
+use super::beds::Sleeper;
+use super::board::Hold;
+use super::drive::Worker;
+use super::fiber::Fiber;
+use super::job::Job;
+use crate::base::trace::{Event, Zone};
+
+/// Work that stays hidden between two looks, at least this far apart, is rescued.
+const LOOK_PERIOD: Duration = Duration::from_micros(20);
+/// The watcher gives up after seeing nothing hidden this many times in a row.
+const QUIET_LOOKS: u32 = 4;
+
+/// What a worker saw when it last looked at the others.
+pub(super) struct Lookout {
+    at: Cell<Instant>,
+    /// For each worker's two queues.
+    hidden_jobs: Box<[[Cell<Option<usize>>; 2]]>,
+    hiding_client: Cell<Option<u64>>,
+    quiet_looks: Cell<u32>,
+    ticket: Cell<Option<(usize, usize)>>,
+    last_victim: Cell<usize>,
+}
+
+impl Lookout {
+    pub fn new(workers: usize) -> Self {
+        Self {
+            at: Cell::new(Instant::now()),
+            hidden_jobs: vec![Default::default(); workers].into(),
+            hiding_client: Cell::new(None),
+            quiet_looks: Cell::new(QUIET_LOOKS),
+            ticket: Cell::new(None),
+            last_victim: Cell::new(0),
+        }
+    }
+
+    pub fn is_due(&self, now: Instant) -> bool {
+        now - self.at.get() >= LOOK_PERIOD
+    }
+
+    pub fn wants_watch(&self) -> bool {
+        self.quiet_looks.get() < QUIET_LOOKS
+    }
+
+    pub fn forget_ticket(&self) {
+        self.ticket.set(None);
+    }
+}
+
+pub(super) enum Found {
+    /// Something that the worker's own loop will see.
+    Own,
+    Job(NonNull<Job>),
+    Ticket(usize),
+    Hidden(Hold, usize),
+    Background,
+}
+
+impl Worker {
+    fn count_steal<T>(&self, attempt: impl FnOnce() -> Option<T>) -> Option<T> {
+        let _zone = Zone::open(Event::Steal);
+        attempt().inspect(|_| _ = self.seat().counts.steals.bump())
+    }
+
+    pub(super) fn steal(&self) -> Option<Found> {
+        let (seats, lookout) = (&self.pool().seats, &self.lookout);
+        let first = lookout.last_victim.get();
+        let victims = (first..seats.len()).chain(0..first);
+        for victim in victims.filter(|&victim| seats[victim].victims[0].has_offer()) {
+            if let Some(job) = self.count_steal(|| seats[victim].victims[0].steal()) {
+                lookout.last_victim.set(victim);
+                return Some(Found::Job(job));
+            }
+        }
+        // A ticket's owner gets one round to take it, since its cache has the data.
+        let seen = self.pool().board.first_shared();
+        let (ticket, owner) = lookout.ticket.replace(seen).filter(|&then| Some(then) == seen)?;
+        lookout.forget_ticket();
+        self.count_steal(|| self.steal_ticket(ticket, owner).then_some(Found::Ticket(ticket)))
+    }
+
+    /// Compares the hidden work with the last look's, and takes what has been left lying.
+    pub(super) fn look(&self, now: Instant, may_search: bool) -> Option<Found> {
+        let (pool, lookout) = (self.pool(), &self.lookout);
+        lookout.at.set(now);
+        let quiet_looks = lookout.quiet_looks.get().saturating_add(1);
+        lookout.quiet_looks.set(if self.sees_hidden_work() { 0 } else { quiet_looks });
+        for (class, queue) in
+            self.queues.iter().enumerate().take(1 + usize::from(self.takes_background()))
+        {
+            for (seat, then) in pool.seats.iter().zip(&lookout.hidden_jobs) {
+                let (victim, oldest) = (&seat.victims[class], seat.victims[class].oldest_hidden());
+                if then[class].replace(oldest) == oldest
+                    && oldest.is_some()
+                    && queue.is_empty()
+                    && self.count_steal(|| queue.rescue(victim).then_some(())).is_some()
+                {
+                    self.share(queue);
+                    return Some(Found::Own);
+                }
+            }
+        }
+        let client = pool.board.hiding();
+        let lingering = lookout.hiding_client.replace(client) == client;
+        (lingering && may_search).then(|| self.search())?
+    }
+
+    pub(super) fn look_if_due(&self) -> Option<Found> {
+        let now = self.sees_hidden_work().then(Instant::now)?;
+        self.lookout.is_due(now).then(|| self.look(now, true))?
+    }
+
+    fn search(&self) -> Option<Found> {
+        let board = &self.pool().board;
+        let hold = board.hiding().and_then(|_| board.try_hold())?;
+        match hold.client().search(self) {
+            Some(place) => Some(Found::Hidden(hold, place)),
+            None => {
+                hold.release(0);
+                None
+            }
+        }
+    }
+
+    pub(super) fn search_if_urgent(&self) -> Option<Found> {
+        (self.pool().seats.len() == 1 || self.pool().board.is_urgent()).then(|| self.search())?
+    }
+
+    /// With all the others asleep, nobody else is going to uncover the work (W8).
+    pub(super) fn search_if_alone(&self) -> Option<Found> {
+        let pool = self.pool();
+        (pool.beds.sleepers() + 1 >= pool.seats.len()).then(|| self.search())?
+    }
+}
+
+impl Fiber {
+    /// One quick round for a worker that has ready fibers, and so never idles.
+    pub(super) fn glance_for_work(&self) {
+        let worker = self.worker();
+        let found = worker.steal().or_else(|| worker.search_if_urgent());
+        if let Some(found) = found.or_else(|| worker.look_if_due()) {
+            // Rescued jobs are now in our queue, and still owed their turn.
+            worker.owes_a_turn.set(matches!(found, Found::Own));
+            self.run_found(found);
+        }
+    }
+
+    pub(super) fn run_found(&self, found: Found) {
+        match found {
+            Found::Own => {}
+            // SAFETY: we stole it from a queue.
+            Found::Job(job) => unsafe { self.execute(job) },
+            Found::Ticket(ticket) => self.serve(ticket),
+            Found::Hidden(hold, place) => {
+                let finished = hold.client().rescue(self, place);
+                hold.release(finished);
+            }
+            Found::Background => self.background_turn(),
+        }
+    }
+}
