@@ -99,6 +99,7 @@ mod manual {
     }
 
     pages!(
+        readme: "README.md",
         graphs: "docs/graphs.md",
         waiting: "docs/waiting.md",
         budgets: "docs/budgets.md",

@@ -1,5 +1,5 @@
 //! A warmed-up frame allocates nothing, on any thread. The count is of the whole process, so this
-//! file has one test and no harness.
+//! file has only one test.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use engine_jobs::{
     CancelToken, Cx, FiberCounter, FiberEvent, FiberMutex, FiberSemaphore, FrameGraph, GraphCache,
-    JobSystem, access,
+    JobSystem, Priority, access,
 };
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+static FENCE: FiberCounter = FiberCounter::new();
 
 struct Counting;
 
@@ -89,6 +91,15 @@ fn declare(graph: &mut FrameGraph<'_, World>, extra_jobs: usize) {
         *e = cx.reduce(0..p.len(), || 0.0, |_, i| p[i], |a, b| a + b);
     });
     graph.job("waits").try_run(|cx| Ok(every_kind_of_wait(cx)?));
+    let steps = graph.job("steps").access(access!(World: &frame)).decide(|_, frame| frame % 3);
+    graph.job("scratch").run_if(steps).priority(Priority::High).try_run(|cx| {
+        cx.scratch(|arena| arena.alloc_slice_fill_copy(5000, 0u8).reverse());
+        cx.block_on(std::future::ready(()))?;
+        Ok(cx.frame_slice(0..1000).map(drop)?)
+    });
+    let submit = graph.job("submit").run(|_| FENCE.add(1));
+    graph.job("fence").after(submit).gate(&FENCE);
+    graph.job("driver").after(submit).try_run(|cx| Ok(cx.yield_now().map(|()| FENCE.done())?));
     graph.job("leaves").run(|cx| cx.scope(|s| (0..3000).for_each(|_| s.spawn(|_| {}))));
     let mut last = sum;
     for index in 0..300 + extra_jobs {
@@ -106,15 +117,20 @@ fn declare(graph: &mut FrameGraph<'_, World>, extra_jobs: usize) {
     graph.job("present").main_thread().access(access!(World: &mut frame)).run(|_, n| *n += 1);
 }
 
+fn new_world() -> World {
+    World { frame: 0, particles: vec![0.0; 20_000], energy: 0.0 }
+}
+
 fn steady_allocations(mut frame: impl FnMut(&mut World)) -> usize {
-    let mut world = World { frame: 0, particles: vec![0.0; 20_000], energy: 0.0 };
+    let mut world = new_world();
     (0..8).for_each(|_| frame(&mut world));
     let count = allocations_in(|| (0..292).for_each(|_| frame(&mut world)));
     assert_eq!(world.frame, 300);
     count
 }
 
-fn main() {
+#[test]
+fn a_warmed_up_frame_allocates_nothing() {
     std::thread::spawn(|| {
         std::thread::sleep(Duration::from_secs(300));
         eprintln!("hung");
@@ -133,6 +149,16 @@ fn main() {
         });
         assert_eq!(compiled, 0, "a compiled graph on {workers} workers");
 
+        let mut pipeline = frame.pipeline(new_world(), 3).unwrap();
+        let loader = jobs
+            .background("loader")
+            .spawn(|cx| while cx.sleep(Duration::from_micros(200)).is_ok() {});
+        let mut step = |_| jobs.step(&mut pipeline).unwrap();
+        (0..8).for_each(&mut step);
+        let pipelined = allocations_in(|| (0..300).for_each(step));
+        assert_eq!(pipelined, 0, "a pipeline on {workers} workers");
+        loader.cancel();
+
         let mut cache = GraphCache::new();
         let redeclared = steady_allocations(|world| {
             let extra_jobs = world.frame / 3 % 2 * 10;
@@ -144,5 +170,4 @@ fn main() {
         let first_call = allocations_in(|| jobs.enter(every_kind_of_wait).unwrap().unwrap());
         assert_eq!(first_call, 0, "a fixed budget on {workers} workers");
     }
-    println!("no allocation in any warmed-up frame");
 }

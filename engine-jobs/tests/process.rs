@@ -265,3 +265,16 @@ fn workers_stay_in_the_mask_and_the_caller_is_never_pinned() {
     });
     expect(&output, None, &[]);
 }
+
+#[test]
+fn a_thread_started_inside_unpinned_may_use_every_cpu() {
+    let allowed = || core_affinity::get_core_ids().unwrap();
+    let all = allowed();
+    let builder = JobSystem::builder().cpus([all[0].id]).named_worker("spawner");
+    let mut graph = FrameGraph::new();
+    graph.job("compile shaders").on_worker("spawner").run(|cx| {
+        assert_eq!(cx.unpinned(|| thread::spawn(allowed)).join().unwrap(), all);
+        assert_eq!(allowed(), all[..1]);
+    });
+    builder.build().unwrap().run(&mut graph.compile().unwrap(), &mut ()).unwrap();
+}

@@ -312,10 +312,10 @@ impl Run<'_> {
     #[inline(never)]
     fn run_plainly(&self, cx: &Cx, cursor: &AtomicU64, span: Range<usize>) -> Result<(), Stop> {
         let calls = self.calls;
-        let mut mark = self.progress.stamp + span.start as u64;
+        let marks = self.progress.stamp + span.start as u64..;
         let stop = |mark: u64, exit| Err(Stop { position: mark as u32 as usize, exit });
         let mut exit = None;
-        for &job in &self.plan.order[span] {
+        for (&job, mark) in self.plan.order[span].iter().zip(marks) {
             if !self.arrive_at(cursor, mark) {
                 return stop(mark, None);
             }
@@ -324,7 +324,6 @@ impl Run<'_> {
             if exit.is_some() {
                 return stop(mark, exit);
             }
-            mark += 1;
         }
         Ok(())
     }

@@ -80,7 +80,7 @@ impl<'scope> Spawner<'scope> {
         let worker = self.fiber.worker();
         // During a panic nothing is queued, since the parent could not switch to reach it (W5).
         let take_slot = || worker.slots.take::<SlotJob<F>>(&worker.pool().slots);
-        let Some(slot) = (!std::thread::panicking()).then(take_slot).flatten() else {
+        let Some(slot) = (!self.fiber.is_unwinding()).then(take_slot).flatten() else {
             return Err(closure);
         };
         // SAFETY: the slot is ours, the closure is `Send`, and `Cx::scope` joins it (W3).
@@ -109,7 +109,7 @@ impl<'scope> Spawner<'scope> {
     where
         F: FnOnce(&Cx) + Send + 'scope,
     {
-        if std::thread::panicking() {
+        if self.fiber.is_unwinding() {
             // No switching now (W5), and for the same reason the child cannot wait either.
             self.family.catch(|| closure(Cx::of(self.fiber)));
             return;

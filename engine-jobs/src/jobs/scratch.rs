@@ -49,8 +49,11 @@ impl<T> FrameSlice<T> {
     pub fn get<'cx>(&self, cx: &'cx Cx) -> Option<&'cx [T]> {
         let pool = cx.fiber().worker().pool();
         let is_alive = pool.serial == self.system && pool.call_number() - self.call < CALLS_KEPT;
+        if !is_alive || cx.fiber().is_background() {
+            return None;
+        }
         // SAFETY: its arena is not emptied during this call, and `cx` does not outlast the call.
-        (is_alive && !cx.fiber().is_background()).then(|| unsafe { self.items.as_ref() })
+        Some(unsafe { self.items.as_ref() })
     }
 }
 

@@ -62,6 +62,7 @@ impl Worker {
     /// Waits until every background job has ended. Unlike `call`, it works wherever a system may be
     /// dropped: in a job of another system, or during a panic.
     pub fn drain_background(&self) {
+        self.dropped_by_panic.set(std::thread::panicking());
         let live = &self.pool().background.live;
         while self.takes_background() && live.value() > 0 {
             if !self.pump(Instant::now()) {

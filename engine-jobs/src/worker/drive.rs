@@ -48,6 +48,8 @@ pub(crate) struct Worker {
     /// Set when new jobs get a turn ahead of the ready fibers.
     pub(super) owes_a_turn: Cell<bool>,
     pub(super) finished: Cell<bool>,
+    /// The thread is panicking through no job's fault, and the background jobs must still end.
+    pub(super) dropped_by_panic: Cell<bool>,
     has_waited: Cell<bool>,
     /// Set while a fiber is resuming the others.
     has_host: Cell<bool>,
@@ -89,6 +91,7 @@ impl Worker {
             ready: Default::default(),
             owes_a_turn: Cell::new(false),
             finished: Cell::new(false),
+            dropped_by_panic: Cell::new(false),
             has_waited: Cell::new(false),
             has_host: Cell::new(false),
             stacks: RefCell::new(stacks),
@@ -267,10 +270,8 @@ impl Worker {
 impl Fiber {
     fn work(&self) {
         let worker = self.worker();
-        if worker.pumping.get().is_some() {
-            return self.work_while_pumped();
-        }
-        loop {
+        // A job that this loop started in one visit of the caller can end in another.
+        while worker.pumping.get().is_none() {
             worker.poll();
             let owed = worker.owes_a_turn.take();
             if worker.finished.get() || worker.has_ready() && !owed {
@@ -289,5 +290,6 @@ impl Fiber {
                 self.idle();
             }
         }
+        self.work_while_pumped();
     }
 }

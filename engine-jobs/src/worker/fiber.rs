@@ -152,10 +152,16 @@ impl Fiber {
         self.waits.get()
     }
 
+    /// Whether a job of this worker is panicking, which forbids switching (W5).
+    #[inline]
+    pub fn is_unwinding(&self) -> bool {
+        std::thread::panicking() && !self.worker().dropped_by_panic.get()
+    }
+
     /// Whether a child may run on top of this stack. During a panic it must (W5).
     #[inline]
     pub fn can_nest(&self) -> bool {
-        coroutine::stack_pointer() > self.floor.get() || std::thread::panicking()
+        coroutine::stack_pointer() > self.floor.get() || self.is_unwinding()
     }
 
     /// Suspends until [`Self::wake`], which may have been called already. `on_resume` then runs

@@ -166,7 +166,7 @@ impl Fiber {
         };
         // During a panic they would find that they cannot wait (W5).
         while self.can_nest()
-            && !std::thread::panicking()
+            && !self.is_unwinding()
             && let Some(job) = self.worker().pop_if(self.queue(), helps)
         {
             // SAFETY: we took it from the queue.

@@ -51,7 +51,7 @@ impl Latch {
     /// Waits for `expected` counts on a latch that started at zero.
     pub fn wait(&self, fiber: &Fiber, expected: usize, awaited: Awaited, site: Option<Site>) {
         let paid = || self.count.load(Acquire) == -(expected as isize);
-        if std::thread::panicking() {
+        if fiber.is_unwinding() {
             // W5. This is a join begun during the panic, whose other half is running elsewhere.
             spin_until(paid);
         } else if !fiber.worker().linger(paid) {

@@ -180,7 +180,7 @@ impl Fiber {
         if queue.try_pass(rule) {
             return Ok(());
         }
-        if std::thread::panicking() {
+        if self.is_unwinding() {
             return Err(self.cannot_wait());
         }
         if !worker.has_ready() && worker.linger(move || queue.try_pass(rule)) {
@@ -226,7 +226,7 @@ impl Fiber {
 
     /// Lets the ready fibers and one new job go first.
     pub fn yield_now(&self, site: Site) -> Result<()> {
-        if !std::thread::panicking() {
+        if !self.is_unwinding() {
             let worker = self.worker();
             worker.poll();
             worker.owes_a_turn.set(self.rank() == 0);

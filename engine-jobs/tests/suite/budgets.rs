@@ -142,7 +142,7 @@ check!(fn the_host_can_start_the_threads(builder: Builder in ANY) {
 check!(fn a_host_that_refuses_a_thread_gets_an_error(builder: Builder in &[3]) {
     let error = builder.spawn_with(|spec| match spec.worker() {
         Some(2) => Err(std::io::Error::other("no more")),
-        _ => Ok(drop(thread::spawn(|| spec.run()))),
+        _ => thread::Builder::new().spawn(|| spec.run()).map(drop),
     }).build().unwrap_err();
     assert!(error.kind() == ErrorKind::System && error.to_string().contains("no more"));
 });
@@ -158,4 +158,31 @@ check!(fn the_host_can_supply_the_stacks(builder: Builder in ANY) {
     jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
     let too_little = JobSystem::builder().fixed_budget().stack_memory(memory(1 << 20)).build();
     assert!(too_little.unwrap_err().to_string().contains("max_fibers"));
+});
+
+check!(fn a_burst_of_one_size_leaves_room_for_others(builder: Builder in ANY) {
+    let mut jobs = builder.max_jobs(64).fixed_budget().build().unwrap();
+    let sizes = jobs.enter(|cx| {
+        let (medium, large) = ([0u8; 150], [0u8; 1500]);
+        cx.scope(|s| (0..3000).for_each(|_| s.spawn(|_| {})));
+        cx.scope(|s| (0..3000).for_each(|_| s.spawn(move |_| _ = std::hint::black_box(medium))));
+        cx.scope(|s| s.spawn_task(move |_| large)?.join().map(|bytes| bytes.len()))
+    });
+    assert_eq!(sizes.unwrap().unwrap(), 1500);
+});
+
+check!(fn a_job_that_polls_does_not_hide_a_lack_of_fibers(builder: Builder in &[1]) {
+    let mut jobs = builder.max_fibers(8).on_stall(|_| {}).build().unwrap();
+    let (all, refused) = (FiberCounter::new(), Count::default());
+    all.add(64);
+    let poll = |cx: &Cx| while !all.try_wait() {
+        cx.sleep(ms(20)).unwrap();
+    };
+    jobs.enter(|cx| cx.join(poll, |cx| cx.for_each(0..64, |cx, _| {
+        all.done();
+        if all.wait(cx).is_err_and(|error| error.to_string().contains("max_fibers")) {
+            refused.bump();
+        }
+    }))).unwrap();
+    assert!(refused.get() > 0);
 });

@@ -44,7 +44,8 @@ check!(fn cancelling_stops_a_batch_at_the_next_job(jobs in ANY) {
     })));
     let mut frame = graph.compile().unwrap();
     warm_up(jobs, &mut frame, &mut ());
-    (ran.take(), armed.put(true));
+    ran.take();
+    armed.put(true);
     assert!(jobs.cancellable().token(&token).run(&mut frame, &mut ()).is_err());
     assert_eq!(ran.get(), 51);
 });
@@ -71,7 +72,10 @@ check!(fn cancellation_goes_down_the_tree_and_not_up(jobs in ANY) {
         assert!(cx.check_cancelled().is_ok());
         let group = cx.with_token(&sibling, |cx| cx.group(|g| {
             g.spawn(|cx| Ok(never.wait(cx)?));
-            g.spawn(|_| Ok(parent.cancel()));
+            g.spawn(|_| {
+                parent.cancel();
+                Ok(())
+            });
         }));
         assert_eq!(group.unwrap_err().kind(), ErrorKind::Cancelled);
     }).unwrap();
@@ -88,7 +92,10 @@ check!(fn a_group_stops_at_its_first_error_and_drops_each_member_once(jobs in AN
             g.spawn(|_| Err("bad mesh".into()));
             assert!(never.wait(cx).is_err());
             let (capture, late_starts) = (drops.on_drop(), &late_starts);
-            g.spawn(move |_| Ok(drop((late_starts.bump(), capture))));
+            g.spawn(move |_| {
+                let _started = (late_starts.bump(), capture);
+                Ok(())
+            });
         });
         assert!(cx.check_cancelled().is_ok());
         result

@@ -109,3 +109,24 @@ check!(fn a_panic_whose_payload_panics_when_dropped_is_contained(jobs in ANY) {
     let error = jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap_err();
     assert_eq!((error.kind(), error.job()), (ErrorKind::Panicked, Some("bombs")));
 });
+
+check!(fn a_destructor_can_use_nested_scopes_and_spares_earlier_children(jobs in ANY) {
+    struct Cleanup<'a>(&'a Cx, &'a Count, &'a engine_jobs::FiberCounter);
+    impl Drop for Cleanup<'_> {
+        fn drop(&mut self) {
+            let Self(cx, ran, earlier) = *self;
+            let _ = earlier.wait(cx);
+            cx.scope(|outer| cx.scope(|inner| {
+                inner.spawn(|_| _ = ran.bump());
+                outer.spawn(|_| _ = ran.bump());
+            }));
+        }
+    }
+    let (ran, earlier) = (Count::default(), engine_jobs::FiberCounter::new());
+    let result = jobs.enter(|cx| cx.scope(|s| {
+        s.spawn_counted(&earlier, |cx| (cx.sleep(ms(1)).unwrap(), ran.bump()).0);
+        let _cleanup = Cleanup(cx, &ran, &earlier);
+        panic!("boom");
+    }));
+    assert!(result.is_err() && ran.get() == 3);
+});

@@ -2,13 +2,17 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod background;
 mod budgets;
 mod cancel;
 mod failures;
 mod fork_join;
+mod game_loop;
 mod graph;
 mod hidden_work;
+mod pipeline;
 mod primitives;
 mod random_graphs;
 mod stalls;
 mod support;
+mod varying;

@@ -124,7 +124,24 @@ fn check_seed(jobs: &mut JobSystem, seed: u64) {
     }
 }
 
+/// `SEEDS=5000` makes a longer run.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("SEEDS").map_or(60, |count| count.parse().unwrap())
+}
+
 check!(fn each_job_runs_once_and_in_order(jobs in ANY) {
-    let seeds = std::env::var("SEEDS").map_or(60, |count| count.parse().unwrap());
-    (0..seeds).for_each(|seed| check_seed(jobs, seed));
+    seeds().for_each(|seed| check_seed(jobs, seed));
+});
+
+check!(fn the_same_holds_for_workers_that_never_spin(builder: Builder in SEVERAL) {
+    let mut jobs = builder.idle(engine_jobs::Idle::Sleep).build().unwrap();
+    seeds().step_by(3).for_each(|seed| check_seed(&mut jobs, seed));
+});
+
+check!(fn the_same_holds_when_shuffled_beside_background_work(builder: Builder in ANY) {
+    let mut jobs = builder.shuffle(9).build().unwrap();
+    let _ = jobs.background("busy").spawn(|cx| while cx.sleep(ms(1) / 5).is_ok() {
+        cx.for_each(0..20, |_, _| burn(ms(1) / 500));
+    });
+    seeds().step_by(5).for_each(|seed| check_seed(&mut jobs, seed));
 });

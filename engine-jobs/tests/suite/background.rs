@@ -1,0 +1,205 @@
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use engine_jobs::{
+    Cx, ErrorKind, FiberCounter, FiberEvent, FiberMutex, FrameGraph, JobSystem, Priority, Pumped,
+    ThisThread,
+};
+
+use crate::support::*;
+
+fn pump_until(jobs: &mut JobSystem, state: Pumped) {
+    while jobs.pump(ms(1)).unwrap() != state {
+        thread::yield_now();
+    }
+}
+
+check!(fn background_work_advances_under_back_to_back_frames(jobs in ANY) {
+    let mut graph = FrameGraph::new();
+    (0..64).for_each(|_| _ = graph.job("busy").run(|_| burn(ms(1) / 100)));
+    let (mut frame, lone) = (graph.compile().unwrap(), jobs.workers() == 1);
+    let job = jobs.background("load").spawn(move |cx| {
+        let items = Count::default();
+        for _ in 0..5 {
+            cx.yield_now().unwrap();
+            cx.for_each(0..8, |cx, _| {
+                assert!(lone || cx.worker() > 0);
+                cx.yield_now().unwrap();
+                items.bump();
+            });
+        }
+        items.get()
+    });
+    while !job.is_finished() {
+        jobs.run(&mut frame, &mut ()).unwrap();
+    }
+    assert_eq!(job.try_take().unwrap().unwrap(), 40);
+    assert!(job.try_take().is_none());
+});
+
+check!(fn frames_run_while_background_jobs_fill_the_pool(jobs in ANY) {
+    let spin = |cx: &Cx| while cx.yield_now().is_ok() {
+        burn(ms(1) / 10);
+    };
+    let all: Vec<_> = (0..32).map(|_| jobs.background("spin").spawn(spin)).collect();
+    let ran = Count::default();
+    let mut graph = FrameGraph::new();
+    graph.job("loop").run(|cx| cx.for_each(0..100, |cx, _| (cx.yield_now().unwrap(), ran.bump()).0));
+    warm_up(jobs, &mut graph.compile().unwrap(), &mut ());
+    assert!(ran.get() == 1200 && all.iter().all(|job| !job.is_finished()));
+    all.iter().for_each(|job| job.cancel());
+    pump_until(jobs, Pumped::Done);
+    assert!(all.iter().all(|job| job.is_finished()));
+});
+
+check!(fn a_background_panic_goes_to_its_owner_alone(jobs in ANY) {
+    let job = jobs.background("decode").spawn(|_| -> u8 { panic!("bad png") });
+    let mut frame = FrameGraph::new().compile().unwrap();
+    while !job.is_finished() {
+        jobs.run(&mut frame, &mut ()).unwrap();
+    }
+    let error = job.wait(&ThisThread).unwrap_err();
+    assert_eq!((error.kind(), error.job()), (ErrorKind::Panicked, Some("decode")));
+});
+
+check!(fn priorities_order_the_start_and_the_cap_holds(builder: Builder in ANY) {
+    let mut jobs = builder.max_background(1).build().unwrap();
+    let (go, order) = (Arc::new(FiberEvent::new()), Arc::new(Mutex::new(Vec::new())));
+    let first = go.clone();
+    let _ = jobs.background("first").spawn(move |cx| first.wait(cx));
+    pump_until(&mut jobs, Pumped::Blocked);
+    for priority in [Priority::Low, Priority::Normal, Priority::High] {
+        let order = order.clone();
+        let _ = jobs.background("ranked").priority(priority).spawn(move |cx| {
+            cx.yield_now().unwrap();
+            order.lock().unwrap().push(priority);
+        });
+    }
+    pump_until(&mut jobs, Pumped::Blocked);
+    assert!(order.lock().unwrap().is_empty());
+    go.set();
+    pump_until(&mut jobs, Pumped::Done);
+    assert_eq!(*order.lock().unwrap(), [Priority::High, Priority::Normal, Priority::Low]);
+});
+
+check!(fn the_job_that_a_frame_waits_for_goes_first(builder: Builder in ANY) {
+    let mut jobs = builder.max_background(1).build().unwrap();
+    let (never, started) = (Arc::new(FiberEvent::new()), Arc::new(Count::default()));
+    let _ = jobs.background("holds the cap").spawn(move |cx| never.wait(cx));
+    pump_until(&mut jobs, Pumped::Blocked);
+    let all: Vec<_> = (0..100).map(|_| {
+        let started = started.clone();
+        jobs.background("low").priority(Priority::Low).spawn(move |_| started.bump())
+    }).collect();
+    let indirect = jobs.background("waits too").spawn(move |cx| all[77].wait(cx).unwrap());
+    assert_eq!(jobs.enter(|cx| indirect.wait(cx)).unwrap().unwrap(), 0);
+    assert_eq!(started.get(), 1);
+});
+
+check!(fn a_started_job_that_is_waited_for_overtakes_the_others(jobs in ANY) {
+    let (turns, hurry) = (Arc::new(Count::default()), Arc::new(FiberEvent::new()));
+    let (seen, wait) = (turns.clone(), hurry.clone());
+    let job = jobs.background("wanted").priority(Priority::Low).spawn(move |cx| {
+        wait.wait(cx).unwrap();
+        let before = seen.get();
+        (0..200).for_each(|_| cx.yield_now().unwrap());
+        seen.get() - before
+    });
+    pump_until(jobs, Pumped::Blocked);
+    for _ in 0..jobs.workers() {
+        let turns = turns.clone();
+        let _ = jobs.background("hog").priority(Priority::High).spawn(move |cx| {
+            while cx.yield_now().is_ok() {
+                turns.bump();
+            }
+        });
+    }
+    let lone = jobs.workers() <= 2;
+    let others = jobs.enter(|cx| {
+        assert_eq!(job.wait_timeout(cx, ms(1)).unwrap_err().kind(), ErrorKind::TimedOut);
+        hurry.set();
+        job.wait(cx).unwrap()
+    });
+    // At its own priority it would get one turn in 32.
+    assert!(!lone || others.unwrap() < 2000);
+});
+
+check!(fn any_thread_and_any_job_can_submit(jobs in SEVERAL) {
+    let handle = jobs.handle();
+    let outer = thread::spawn(move || {
+        let job = handle.background("outer").spawn(|cx| cx.handle().background("inner").spawn(|_| 7).wait(cx));
+        job.wait(&ThisThread).unwrap().unwrap()
+    });
+    assert_eq!(outer.join().unwrap(), 7);
+});
+
+check!(fn blocking_the_only_worker_is_an_error(jobs in &[1]) {
+    let job = jobs.background("load").spawn(|_| 1);
+    assert_eq!(job.wait(&ThisThread).unwrap_err().kind(), ErrorKind::InvalidCall);
+    assert_eq!(jobs.enter(|cx| job.wait(cx)).unwrap().unwrap(), 1);
+});
+
+check!(fn dropping_the_system_ends_every_job_and_drops_each_capture_once(builder: Builder in ANY) {
+    let mut jobs = builder.max_background(20).build().unwrap();
+    let (capture, handle) = (Arc::new(FiberEvent::new()), jobs.handle());
+    let spawn = |handle: &engine_jobs::Handle| {
+        let never = capture.clone();
+        handle.background("stream").spawn(move |cx| cx.join(|cx| never.wait(cx), |cx| cx.sleep(ms(1 << 30))).0)
+    };
+    let mut all: Vec<_> = (0..50).map(|_| spawn(&handle)).collect();
+    pump_until(&mut jobs, Pumped::Blocked);
+    all[49].cancel();
+    assert!(all[49].is_finished() && Arc::strong_count(&capture) == 50);
+    std::mem::forget(all.remove(0));
+    drop(jobs);
+    all.push(spawn(&handle));
+    assert_eq!(Arc::strong_count(&capture), 1);
+    let cancelled = |job: &engine_jobs::BackgroundJob<engine_jobs::Result<()>>| job.try_take().unwrap().flatten().unwrap_err().kind();
+    assert!(all.iter().all(|job| cancelled(job) == ErrorKind::Cancelled));
+});
+
+check!(fn a_system_can_be_dropped_by_a_panic(builder: Builder in ANY) {
+    let capture = Arc::new(FiberEvent::new());
+    let never = capture.clone();
+    let game = std::panic::AssertUnwindSafe(move || {
+        let mut jobs = builder.build().unwrap();
+        let _ = jobs.background("stream").spawn(move |cx| cx.for_each(0..9, |cx, _| _ = never.wait(cx)));
+        pump_until(&mut jobs, Pumped::Blocked);
+        panic!("the game");
+    });
+    assert!(std::panic::catch_unwind(game).is_err());
+    assert_eq!(Arc::strong_count(&capture), 1);
+});
+
+check!(fn a_deadlock_between_background_jobs_is_found(builder: Builder in ANY) {
+    let mut jobs = builder.stall_after(ms(40)).build().unwrap();
+    let shared = Arc::new(([FiberMutex::new(()), FiberMutex::new(())], FiberCounter::new()));
+    shared.1.add(2);
+    let both = [0, 1].map(|first| {
+        let shared = shared.clone();
+        jobs.background("locker").spawn(move |cx| {
+            let _first = shared.0[first].lock(cx)?;
+            shared.1.done();
+            shared.1.wait(cx)?;
+            shared.0[1 - first].lock(cx).map(drop)
+        })
+    });
+    pump_until(&mut jobs, Pumped::Done);
+    let errors: Vec<_> = both.iter().filter_map(|job| job.try_take()?.unwrap().err()).collect();
+    assert!(matches!(&errors[..], [error] if error.kind() == ErrorKind::Deadlock));
+});
+
+check!(fn pumping_keeps_to_its_budget_and_tells_when_nothing_can_move(jobs in &[1]) {
+    assert_eq!(jobs.pump(ms(1)).unwrap(), Pumped::Done);
+    let (turns, go) = (Arc::new(Count::default()), Arc::new(FiberEvent::new()));
+    let (counted, awaited) = (turns.clone(), go.clone());
+    let _ = jobs.background("steps").spawn(move |cx| {
+        (0..3).for_each(|_| (counted.bump(), cx.yield_now().unwrap()).1);
+        awaited.wait(cx)
+    });
+    assert_eq!((jobs.pump(ms(0)).unwrap(), turns.get()), (Pumped::MoreToDo, 1));
+    assert_eq!((jobs.pump(ms(0)).unwrap(), turns.get()), (Pumped::MoreToDo, 2));
+    assert_eq!((jobs.pump(ms(60_000)).unwrap(), turns.get()), (Pumped::Blocked, 3));
+    go.set();
+    assert_eq!(jobs.pump(ms(60_000)).unwrap(), Pumped::Done);
+});
