@@ -68,8 +68,8 @@ pub use bumpalo;
 pub use context::Cx;
 pub use graph::access::{Access, Fields};
 pub use graph::{
-    Admits, AnyWorker, Decision, Frame, FrameGraph, GraphCache, JobBuilder, JobId, MainThread,
-    Pipeline, Priority, SubgraphBuilder,
+    Admits, AnyWorker, AsyncJob, Decision, Frame, FrameGraph, GraphCache, JobBuilder, JobId,
+    MainThread, Pipeline, Priority, SubgraphBuilder,
 };
 pub use jobs::{CancelToken, FrameSlice, Group, Scope, Task};
 pub use sync::{

@@ -6,6 +6,7 @@ pub(crate) mod atomic;
 pub(crate) mod biased;
 pub(crate) mod coroutine;
 pub(crate) mod error;
+pub(crate) mod immortal;
 pub(crate) mod list;
 pub(crate) mod name;
 pub(crate) mod os;

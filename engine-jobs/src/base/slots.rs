@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use bumpalo::Bump;
 use parking_lot::{Mutex, MutexGuard};
 
-/// The size of one slot. A larger job takes a block of 2, 4, 8... slots.
+/// The size of one slot. A larger job takes a block of several.
 pub(crate) const SLOT_BYTES: usize = 128;
 /// A growing pool starts with this many. Untouched slots cost only address space, so this is
 /// cheap headroom against a schedule that queues more jobs than any before it.
@@ -40,10 +40,26 @@ impl FreeList {
     }
 }
 
-/// Blocks of class `c` are `SLOT_BYTES << c` long, and aligned to that.
+/// Up to this many slots, each size is a class. Larger or over-aligned blocks are a power of two
+/// long, and aligned to that.
+const EXACT_CLASSES: usize = 16;
+
 #[inline]
 fn class_of(layout: Layout) -> usize {
-    layout.size().max(layout.align()).div_ceil(SLOT_BYTES).next_power_of_two().ilog2() as usize
+    let slots = layout.size().max(layout.align()).div_ceil(SLOT_BYTES);
+    match slots <= EXACT_CLASSES && layout.align() <= SLOT_BYTES {
+        true => slots - 1,
+        false => EXACT_CLASSES - 1 + slots.next_power_of_two().ilog2() as usize,
+    }
+}
+
+fn layout_of(class: usize) -> Option<Layout> {
+    match class.checked_sub(EXACT_CLASSES) {
+        None => Layout::from_size_align((class + 1) * SLOT_BYTES, SLOT_BYTES).ok(),
+        Some(power) => {
+            Layout::from_size_align(SLOT_BYTES << (power + 1), SLOT_BYTES << (power + 1)).ok()
+        }
+    }
 }
 
 struct Depot {
@@ -77,8 +93,8 @@ impl Depot {
             (self.free, self.carved) = Default::default();
             self.memory.reset();
         }
-        let carved = Some(self.carved + (1 << class)).filter(|&slots| slots <= self.limit)?;
-        let layout = Layout::from_size_align(SLOT_BYTES << class, SLOT_BYTES << class).ok()?;
+        let layout = layout_of(class)?;
+        let carved = Some(self.carved + layout.size() / SLOT_BYTES).filter(|&n| n <= self.limit)?;
         let block = self.memory.try_alloc_layout(layout).ok()?;
         (self.carved, self.peak) = (carved, self.peak.max(carved));
         Some(block)

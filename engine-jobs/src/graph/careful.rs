@@ -159,18 +159,15 @@ impl Run<'_> {
 
     /// # Safety
     /// As for `run_observed`.
-    unsafe fn run_claimed(&self, visit: &mut Visit<'_>, position: usize) {
+    pub unsafe fn run_claimed(&self, visit: &mut Visit<'_>, position: usize) {
         let fiber = visit.fiber;
         // SAFETY: the caller's promise.
         let run = AssertUnwindSafe(|| unsafe { self.run_observed(Cx::of(fiber), position) });
         let outcome = self.as_job(fiber, self.name_at(position), || panic::catch_unwind(run));
         match outcome {
-            Ok(None) => self.report(visit, position, None),
+            Ok(None | Some(Exit::Abandon)) => self.report(visit, position, None),
             Ok(Some(Exit::Failed(error))) => self.report(visit, position, Some(*error)),
-            // SAFETY: the job has just given it.
-            Ok(Some(Exit::Gated(counter))) => unsafe {
-                self.close_gate(visit, position, counter.as_ref(), false)
-            },
+            Ok(Some(Exit::Pending(bell))) => self.close_gate(visit, position, bell, false),
             Err(payload) => self.report(visit, position, Some(Error::from_panic(payload))),
         }
     }
@@ -178,6 +175,8 @@ impl Run<'_> {
     pub fn report(&self, visit: &mut Visit<'_>, position: usize, failure: Option<Error>) {
         let state = if failure.is_some() { FAILED } else { DONE };
         if let Some(error) = failure {
+            // SAFETY: only whoever ran the job, or took its ticket, reports it.
+            unsafe { self.abandon(visit.fiber, position) };
             self.fail(position, error);
         }
         self.settle(visit, position, state);

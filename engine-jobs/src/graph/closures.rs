@@ -14,8 +14,10 @@ use crate::worker::WaitQueue;
 /// a tail call.
 pub(super) enum Exit {
     Failed(Box<Error>),
-    /// It is a gate, and this counter, which its closure keeps alive, is not zero.
-    Gated(NonNull<WaitQueue>),
+    /// It is a future, to be called again when this bell has rung.
+    Pending(&'static WaitQueue),
+    /// Passed *to* a future that will not be called again in this frame, so that it is dropped.
+    Abandon,
 }
 
 #[derive(Clone, Copy)]
@@ -64,13 +66,11 @@ impl Closures {
     /// # Safety
     /// `self` is cleared or dropped while what `closure` borrows is still alive.
     #[inline]
-    pub unsafe fn push<F: FnMut(&Cx, *mut u8) -> Option<Exit>>(&mut self, closure: F) {
+    pub unsafe fn push<F: FnMut(&Cx, *mut u8, &mut Option<Exit>)>(&mut self, closure: F) {
         let closure = std::ptr::from_mut(self.arena.alloc(closure)).cast::<u8>();
         let function = |f: *mut u8, cx: &Cx, state, exit: &mut Option<Exit>| {
             // SAFETY: `Call::run` passes the pointer made above, on its caller's terms.
-            if let early @ Some(_) = unsafe { (*f.cast::<F>())(cx, state) } {
-                *exit = early;
-            }
+            unsafe { (*f.cast::<F>())(cx, state, exit) }
         };
         self.calls.push(Call { function, closure });
         if std::mem::needs_drop::<F>() {
@@ -82,13 +82,11 @@ impl Closures {
     /// Makes the job do nothing in frames where `should_run` is false.
     pub fn guard(&mut self, job: usize, should_run: impl Fn() -> bool + Send + 'static) {
         let call = self.calls[job];
-        let guarded = move |cx: &Cx, state| {
-            let mut exit = None;
+        let guarded = move |cx: &Cx, state, exit: &mut Option<Exit>| {
             if should_run() {
                 // SAFETY: this closure takes the call's place, and so runs on its terms.
-                unsafe { call.run(cx, state, &mut exit) };
+                unsafe { call.run(cx, state, exit) };
             }
-            exit
         };
         // SAFETY: it borrows nothing.
         unsafe { self.push(guarded) };

@@ -3,7 +3,6 @@
 
 use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
-use std::ops::Deref;
 
 use super::access::{Access, Fields};
 use super::closures::Exit;
@@ -13,7 +12,6 @@ use crate::base::atomic::Relaxed;
 use crate::base::error::{BoxError, Error, Result};
 use crate::base::name::JobName;
 use crate::context::Cx;
-use crate::sync::FiberCounter;
 
 /// One frame's jobs and the order between them, over a state of type `S`.
 ///
@@ -94,17 +92,17 @@ mod sealed {
 /// A job being declared, from [`FrameGraph::job`].
 #[must_use = "the job is added by `run` or `try_run`"]
 pub struct JobBuilder<'graph, 'env, S, On = AnyWorker, A = ()> {
-    graph: &'graph mut FrameGraph<'env, S>,
+    pub(super) graph: &'graph mut FrameGraph<'env, S>,
     name: JobName,
     large_stack: bool,
     traits: Traits,
-    fields: A,
+    pub(super) fields: A,
     on: On,
 }
 
 impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     #[inline]
-    fn index(&self) -> u32 {
+    pub(super) fn index(&self) -> u32 {
         self.graph.declared.names.len() as u32
     }
 
@@ -178,12 +176,33 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     /// What `job` captures and does is right for where `On` runs it, and lives for `'env`.
     #[inline]
     unsafe fn add(self, mut job: impl FnMut(&Cx, *mut u8) -> Option<Exit>) -> JobId {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.add_with_exit(move |cx, state, exit| {
+                if let early @ Some(_) = job(cx, state) {
+                    *exit = early;
+                }
+            })
+        }
+    }
+
+    /// # Safety
+    /// As for `add`.
+    #[inline]
+    pub(super) unsafe fn add_with_exit(
+        self,
+        mut job: impl FnMut(&Cx, *mut u8, &mut Option<Exit>),
+    ) -> JobId {
         let (index, declared) = (self.index(), &mut self.graph.declared);
         // SAFETY: a graph, and the frame made from it, drop their closures within `'env`.
         unsafe {
             if self.large_stack {
-                declared.closures.push(move |cx, state| {
-                    cx.with_large_stack(|cx| job(cx, state)).unwrap_or_else(|e| exit(Err(e.into())))
+                declared.closures.push(move |cx, state, exit| {
+                    if exit.is_some() {
+                        job(cx, state, exit);
+                    } else if let Err(error) = cx.with_large_stack(|cx| job(cx, state, exit)) {
+                        *exit = Some(Exit::Failed(Box::new(error)));
+                    }
                 });
             } else {
                 declared.closures.push(job);
@@ -220,7 +239,7 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
 }
 
 #[inline]
-fn exit(result: Result<(), BoxError>) -> Option<Exit> {
+pub(super) fn exit(result: Result<(), BoxError>) -> Option<Exit> {
     #[cold]
     fn failed(error: BoxError) -> Exit {
         Exit::Failed(Box::new(Error::from_job(error)))
@@ -234,37 +253,6 @@ impl<S, A> JobBuilder<'_, '_, S, AnyWorker, A> {
     pub fn on_worker(self, name: &'static str) -> Self {
         let tie = self.graph.declared.shape.tie_to(name);
         Self { traits: Traits { tie, ..self.traits }, ..self }
-    }
-}
-
-impl<'env, S> JobBuilder<'_, 'env, S> {
-    /// Adds a job that does nothing but wait, once the jobs before it are done, for `counter` to be
-    /// zero. It holds no fiber meanwhile. Use it to put jobs after a GPU fence or a read.
-    ///
-    /// ```
-    /// # use engine_jobs::{FiberCounter, FrameGraph, JobSystem};
-    /// # use std::sync::Arc;
-    /// let fence = Arc::new(FiberCounter::new());
-    /// let mut graph = FrameGraph::new();
-    /// let submit = graph.job("submit").run(|_| {
-    ///     let ticket = fence.owned_ticket();
-    ///     std::thread::spawn(|| drop(ticket)); // the driver
-    /// });
-    /// let drawn = graph.job("fence").after(submit).gate(&*fence);
-    /// graph.job("read back").after(drawn).run(|_| assert_eq!(fence.count(), 0));
-    /// JobSystem::new()?.run(&mut graph.compile()?, &mut ())?;
-    /// # Ok::<(), engine_jobs::Error>(())
-    /// ```
-    pub fn gate(self, counter: impl Deref<Target = FiberCounter> + Send + 'env) -> JobId {
-        let index = self.index();
-        self.graph.declared.shape.gates.push(index);
-        // SAFETY: the bounds above. The closure is not touched again until the gate has opened.
-        unsafe {
-            self.add(move |_, _| {
-                let counter = &*counter;
-                (!counter.try_wait()).then(|| Exit::Gated(counter.queue().into()))
-            })
-        }
     }
 }
 

@@ -1,18 +1,19 @@
-//! Jobs that wait for an outside counter with no fiber.
+//! Jobs that are futures, while they are pending.
 //!
-//! A closed gate is like a suspended job without the stack: it stays claimed, its batch stays where
-//! it was, and the counter posts a ticket that picks up from there.
+//! Such a job is like a suspended one without the stack: it stays claimed, its batch stays where it
+//! was, and its waker opens a gate, which posts a ticket that polls it again.
 #![allow(unsafe_code)]
 
-use std::panic::Location;
+use std::panic::{self, AssertUnwindSafe, Location};
 
 use parking_lot::Mutex;
 
 use super::closures::Exit;
 use super::run::{Run, Stop, Visit};
 use crate::base::atomic::{AtomicU8, Relaxed};
-use crate::base::error::Error;
+use crate::base::error::{Error, discard};
 use crate::base::name::JobName;
+use crate::context::Cx;
 use crate::worker::{Awaited, Fiber, Gate, Lane, Named, Rule, WaitQueue};
 
 const OPEN: u8 = 0;
@@ -73,30 +74,47 @@ impl Run<'_> {
         }
     }
 
-    /// Has the job at `position` wait for `counter`; `in_batch` if its batch is to go on after it.
-    ///
-    /// # Safety
-    /// The job is a gate that has just run, and `counter` is the one that it gave.
-    pub unsafe fn close_gate(
+    /// Has the job at `position` polled again when `bell` rings; `in_batch` if its batch is to go on
+    /// after it.
+    pub fn close_gate(
         &self,
         visit: &mut Visit<'_>,
         position: usize,
-        counter: &WaitQueue,
+        bell: &'static WaitQueue,
         in_batch: bool,
     ) {
         let job = self.plan.order[position];
-        let index = self.shape.gates.binary_search(&job).expect("only a gate gives a counter");
+        let index = self.shape.gates.binary_search(&job).expect("only a future is pending");
         let (slot, worker) = (&self.progress.gates[index], visit.fiber.worker());
         let lane = match in_batch {
             true => self.plan.batches[self.plan.batch_of[job as usize] as usize].lane,
-            false => Lane { worker: worker.index() as u16, tied: false },
+            false => {
+                Lane { worker: worker.index() as u16, tied: self.homes[job as usize].is_some() }
+            }
         };
         let refusal = self.gatekeeper.refusal.lock();
         let holds = if in_batch { HOLDS_A_BATCH } else { HOLDS_A_JOB };
         slot.state.store(holds | if refusal.is_some() { FORCED } else { 0 }, Relaxed);
-        // SAFETY: a gate runs once a frame, and the frame waits for its job, which owns the counter.
-        if refusal.is_some() || !unsafe { slot.gate.close(worker, counter, lane, index) } {
+        // SAFETY: a job is pending once at a time, and the frame waits for it.
+        if refusal.is_some() || !unsafe { slot.gate.close(worker, bell, lane, index) } {
             worker.pool().post(lane, index);
+        }
+    }
+
+    /// Drops the future, if the job at `position` is one, while its fields are still its own (G3).
+    ///
+    /// # Safety
+    /// The job is the caller's to run, here and now (G1).
+    pub unsafe fn abandon(&self, fiber: &Fiber, position: usize) {
+        let job = self.plan.order[position];
+        if self.shape.gates.binary_search(&job).is_ok() {
+            // SAFETY: the caller's promise.
+            let call = || unsafe {
+                self.calls[job as usize].run(Cx::of(fiber), self.state, &mut Some(Exit::Abandon))
+            };
+            self.as_job(fiber, self.name_at(position), || {
+                discard(panic::catch_unwind(AssertUnwindSafe(call)))
+            });
         }
     }
 
@@ -111,8 +129,10 @@ impl Run<'_> {
         let (batch, position) =
             (self.plan.batch_of[job] as usize, self.plan.position_of[job] as usize);
         match (state, failure) {
+            // SAFETY: it is still claimed, and the ticket came to a thread that it may run on.
+            (HOLDS_A_JOB, None) => unsafe { self.run_claimed(visit, position) },
             (HOLDS_A_JOB, failure) => self.report(visit, position, failure),
-            (_, None) => self.run_batch(visit, batch, position + 1),
+            (_, None) => self.run_batch(visit, batch, position),
             (_, Some(error)) => {
                 self.leave_plan(
                     visit,

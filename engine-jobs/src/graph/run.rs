@@ -71,7 +71,7 @@ pub(super) struct Inputs<'a> {
 
 /// Its tickets are first the gates, and then the batches.
 pub(super) struct Run<'a> {
-    calls: &'a [Call],
+    pub calls: &'a [Call],
     pub names: &'a [JobName],
     pub shape: &'a Shape,
     pub homes: &'a [Option<u16>],
@@ -82,7 +82,7 @@ pub(super) struct Run<'a> {
     /// The positions to time.
     window: Range<usize>,
     cursor_stride: usize,
-    state: *mut u8,
+    pub state: *mut u8,
     root: &'a Activation<'a>,
     /// Raised when the frame turns careful.
     pub alarm: Alarm,
@@ -264,12 +264,9 @@ impl Run<'_> {
     #[cold]
     pub fn leave_plan(&self, visit: &mut Visit<'_>, batch: usize, Stop { position, exit }: Stop) {
         match exit {
-            // SAFETY: the job has just given it.
-            Some(Exit::Gated(counter)) => unsafe {
-                self.close_gate(visit, position, counter.as_ref(), true)
-            },
+            Some(Exit::Pending(bell)) => self.close_gate(visit, position, bell, true),
             Some(Exit::Failed(error)) => self.go_on_carefully(visit, batch, position, Some(*error)),
-            None => self.go_on_carefully(visit, batch, position, None),
+            None | Some(Exit::Abandon) => self.go_on_carefully(visit, batch, position, None),
         }
     }
 
@@ -346,7 +343,7 @@ impl Run<'_> {
         if let Some(start) = start {
             self.samples[job].record(
                 start.elapsed(),
-                fiber.waits() != waits || matches!(exit, Some(Exit::Gated(_))),
+                fiber.waits() != waits || matches!(exit, Some(Exit::Pending(_))),
             );
         }
         exit

@@ -1,55 +1,17 @@
-//! Waiting for a future on a fiber.
+//! Futures in jobs: waited for on a fiber, or spawned as children with no stack.
 #![allow(unsafe_code)]
 
-use std::future::{Future, IntoFuture};
+use std::future::IntoFuture;
 use std::panic::Location;
-use std::pin::pin;
-use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+use std::pin::{Pin, pin};
+use std::ptr::{self, NonNull};
+use std::task::{Context, Poll};
 
-use parking_lot::Mutex;
-
+use super::scope::{Scope, Spawner};
+use crate::base::atomic::{AtomicBool, SeqCst};
 use crate::base::error::Result;
 use crate::context::Cx;
-use crate::worker::{Awaited, Rule, WaitQueue};
-
-/// Bells that no job is using. They are reused but never freed, so a waker needs no count and may
-/// be kept for ever: at worst it makes a later job poll once more than it needed to.
-static SPARE_BELLS: Mutex<(Vec<&'static WaitQueue>, usize)> = Mutex::new((Vec::new(), 0));
-const FEWEST_BELLS: usize = 256;
-
-struct Bell(&'static WaitQueue);
-
-impl Bell {
-    fn take() -> Self {
-        let (spare, made) = &mut *SPARE_BELLS.lock();
-        if spare.is_empty() {
-            let more = (*made).max(FEWEST_BELLS);
-            *made += more;
-            spare.reserve(*made);
-            spare.extend(&*Vec::leak((0..more).map(|_| WaitQueue::new(0)).collect()));
-        }
-        Self(spare.pop().expect("some were just made"))
-    }
-
-    fn waker(&self) -> Waker {
-        static VTABLE: RawWakerVTable =
-            RawWakerVTable::new(|bell| RawWaker::new(bell, &VTABLE), ring, ring, |_| {});
-
-        unsafe fn ring(bell: *const ()) {
-            // SAFETY: it is a bell, and those live for ever.
-            unsafe { &*bell.cast::<WaitQueue>() }.signal(Rule::TakeOne, |_| Some(1));
-        }
-
-        // SAFETY: any thread may call any of the functions at any time.
-        unsafe { Waker::new(std::ptr::from_ref(self.0).cast(), &VTABLE) }
-    }
-}
-
-impl Drop for Bell {
-    fn drop(&mut self) {
-        SPARE_BELLS.lock().0.push(self.0);
-    }
-}
+use crate::worker::{Awaited, Bell, Fiber, Job, Rule, Site, Stackless, WaitQueue, WakeCell};
 
 impl Cx {
     /// Runs `future` to its end, suspending only this job whenever it is pending. Fails, dropping
@@ -63,24 +25,146 @@ impl Cx {
     #[track_caller]
     pub fn block_on<F: IntoFuture>(&self, future: F) -> Result<F::Output> {
         let (mut future, bell) = (pin!(future.into_future()), Bell::take());
-        let waker = bell.waker();
+        let (waker, site) = (bell.waker(), Location::caller());
         self.check_cancelled()?;
         loop {
             if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
                 return Ok(output);
             }
             // A future that wakes itself is asking for others to go first.
-            if bell.0.try_pass(Rule::TakeOne) {
-                self.yield_now()?;
-            } else {
-                self.fiber().wait_on(
-                    bell.0,
-                    Rule::TakeOne,
-                    Awaited::Future,
-                    None,
-                    Location::caller(),
-                )?;
+            match bell.0.try_pass(Rule::TakeOne) {
+                true => self.yield_now()?,
+                false => {
+                    self.fiber().wait_on(bell.0, Rule::TakeOne, Awaited::Future, None, site)?
+                }
             }
         }
+    }
+}
+
+/// A scope's futures. Each one's job is counted on `unfinished`, and finds the rest from there.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Futures {
+    unfinished: WaitQueue,
+    abandoned: AtomicBool,
+}
+
+#[repr(C)]
+struct FutureJob<F> {
+    header: Stackless,
+    future: F,
+}
+
+unsafe fn poll_once<F: Future<Output = ()>>(job: NonNull<Job>, fiber: &Fiber) -> bool {
+    /// Ends the future, also when it or its destructor panics.
+    struct End<'a, F>(NonNull<FutureJob<F>>, &'a Fiber);
+    struct Free<'a, F>(NonNull<FutureJob<F>>, &'a Fiber);
+    impl<F> Drop for End<'_, F> {
+        fn drop(&mut self) {
+            let _free = Free(self.0, self.1);
+            // SAFETY: it is not polled again.
+            unsafe { ptr::drop_in_place(&raw mut (*self.0.as_ptr()).future) };
+        }
+    }
+    impl<F> Drop for Free<'_, F> {
+        fn drop(&mut self) {
+            let worker = self.1.worker();
+            // SAFETY: the future in it has been dropped.
+            unsafe {
+                self.1.give_cell((*self.0.as_ptr()).header.cell);
+                worker.slots.give(&worker.pool().slots, self.0);
+            }
+        }
+    }
+
+    let end = End(job.cast::<FutureJob<F>>(), fiber);
+    // SAFETY: `try_queue_future` filled the slot, which stays in place, and we have it alone (W10).
+    let is_pending = unsafe {
+        let waker = (*end.0.as_ptr()).header.cell.begin_poll();
+        let futures = &*job.as_ref().counter().cast::<Futures>();
+        let future = Pin::new_unchecked(&mut (*end.0.as_ptr()).future);
+        !futures.abandoned.load(SeqCst)
+            && !fiber.is_cancelled()
+            && future.poll(&mut Context::from_waker(&waker)).is_pending()
+    };
+    if is_pending {
+        std::mem::forget(end);
+    }
+    !is_pending
+}
+
+impl<'scope> Spawner<'scope> {
+    #[inline]
+    fn try_queue_future<F>(&self, future: F) -> Result<(), F>
+    where
+        F: Future<Output = ()> + Send + 'scope,
+    {
+        let Some(slot) = self.take_slot::<FutureJob<F>>() else { return Err(future) };
+        let futures = self.futures.get_or_init(Futures::default);
+        futures.unfinished.signal(Rule::Zero, |count| Some(count + 1));
+        let job = self.new_job(poll_once::<F>, ptr::from_ref(futures).cast());
+        let cell = self.fiber.take_cell(ptr::from_ref(&self.family).addr());
+        // SAFETY: the slot is ours, the future is `Send`, and `Cx::scope` joins it (W3).
+        unsafe {
+            slot.write(FutureJob { header: Stackless { job, cell }, future });
+            self.fiber.push(slot.cast());
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn spawn_future(&self, future: impl Future<Output = ()> + Send + 'scope) {
+        if let Err(future) = self.try_queue_future(future) {
+            // With no room for it, it lives on a fiber's stack instead.
+            self.spawn(None, move |cx| _ = cx.block_on(future));
+        }
+    }
+
+    /// Waits on the futures' behalf, so that whatever would end a wait drops them.
+    #[cold]
+    pub(super) fn await_futures(&self, futures: &Futures, site: Site) {
+        if self
+            .fiber
+            .wait_on(&futures.unfinished, Rule::Zero, Awaited::Futures, None, site)
+            .is_err()
+        {
+            futures.abandoned.store(true, SeqCst);
+            WakeCell::wake_family(ptr::from_ref(&self.family).addr());
+        }
+    }
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Spawns a future as a child, which holds no stack while it is pending. Unlike a closure, it
+    /// is dropped if the job is cancelled, since it has no other way to learn of that.
+    ///
+    /// ```
+    /// # use engine_jobs::{FiberEvent, JobSystem};
+    /// let (loaded, mut level) = (FiberEvent::new(), 0);
+    /// JobSystem::new()?.enter(|cx| {
+    ///     cx.scope(|s| {
+    ///         s.spawn_future(async {
+    ///             loaded.wait_async().await;
+    ///             level = 1;
+    ///         });
+    ///         s.spawn(|_| loaded.set());
+    ///     });
+    /// })?;
+    /// assert_eq!(level, 1);
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    #[inline]
+    pub fn spawn_future(&self, future: impl Future<Output = ()> + Send + 'scope) {
+        self.spawner.spawn_future(future);
+    }
+
+    /// As [`Self::spawn_future`], but hands `future` back unpolled if job storage is at its limit.
+    #[inline]
+    pub fn try_spawn_future<F: Future<Output = ()> + Send + 'scope>(
+        &self,
+        future: F,
+    ) -> Result<(), F> {
+        self.spawner.try_queue_future(future)
     }
 }

@@ -50,6 +50,22 @@ impl Shared {
     }
 }
 
+fn blame_current(error: Error) -> Error {
+    error.in_job(Cx::with_current(|cx| cx.fiber().name()))
+}
+
+/// Fails the group if its future is dropped before its end.
+struct Unfinished<'a>(Option<&'a Shared>);
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        if let Some(shared) = self.0 {
+            shared.fail(blame_current(Error::cancelled()));
+            shared.cancelled.set();
+        }
+    }
+}
+
 impl<'scope> Group<'scope, '_> {
     /// Queues a member. If the group is cancelled before it starts, it is dropped instead.
     pub fn spawn(&self, member: impl FnOnce(&Cx) -> Result<(), BoxError> + Send + 'scope) {
@@ -59,6 +75,19 @@ impl<'scope> Group<'scope, '_> {
             if let Err(error) = cx.check_cancelled().and_then(|()| run()) {
                 shared.fail(cx.fiber().blame(error));
             }
+        });
+    }
+
+    /// Spawns a future as a member; see [`Scope::spawn_future`](crate::Scope::spawn_future). If the
+    /// group is cancelled, it is dropped wherever it has got to.
+    pub fn spawn_future(&self, member: impl Future<Output = Result<(), BoxError>> + Send + 'scope) {
+        let mut unfinished = Unfinished(Some(self.shared));
+        self.spawner.spawn_future(async move {
+            let result = member.await;
+            if let (Some(shared), Err(error)) = (unfinished.0.take(), result) {
+                shared.fail(blame_current(Error::from_job(error)));
+            }
+            drop(unfinished);
         });
     }
 

@@ -19,7 +19,7 @@ impl<F: FnOnce(&Cx) -> R + Send, R: Send> StackJob<F, R> {
     #[inline]
     fn new(family: &Family, closure: F) -> Self {
         Self {
-            job: UnsafeCell::new(Job::new(Self::run, family, None)),
+            job: UnsafeCell::new(Job::new(Self::run, family, std::ptr::null())),
             closure: UnsafeCell::new(ManuallyDrop::new(closure)),
             result: UnsafeCell::new(None),
         }
@@ -38,12 +38,13 @@ impl<F: FnOnce(&Cx) -> R + Send, R: Send> StackJob<F, R> {
         unsafe { ManuallyDrop::take(&mut *self.closure.get()) }
     }
 
-    unsafe fn run(job: NonNull<Job>, fiber: &Fiber) {
+    unsafe fn run(job: NonNull<Job>, fiber: &Fiber) -> bool {
         // SAFETY: `job` came from `as_job`; its owner looks at it again only after joining (W3).
         unsafe {
             let this = job.cast::<Self>().as_ref();
             this.result.get().write(Some(this.take_closure()(Cx::of(fiber))));
         }
+        true
     }
 }
 

@@ -7,52 +7,92 @@ use std::ops::Range;
 use super::grain::Grain;
 use crate::context::Cx;
 
-/// Depends on the range alone, which is what makes a reduction repeatable.
-#[inline]
-fn halves(Range { start, end }: Range<usize>) -> (Range<usize>, Range<usize>) {
-    let half = (end - start) / 2;
-    // Whole vectors and whole cache lines, where there is enough to round.
-    let middle = start + if half >= 16 { (half + 8) & !15 } else { half };
-    (start..middle, middle..end)
-}
+/// Work over a range of indices that can be cut in two.
+pub(super) trait Divisible: Send + Sized {
+    fn range(&self) -> Range<usize>;
+    fn split(self, middle: usize) -> (Self, Self);
 
-struct Loop<Piece, Merge> {
-    piece: Piece,
-    merge: Merge,
-    /// No piece of this many items or fewer is split.
-    least_items: usize,
-}
-
-impl<R, Piece, Merge> Loop<Piece, Merge>
-where
-    R: Send,
-    Piece: Fn(&Cx, Range<usize>) -> R + Sync,
-    Merge: Fn(R, R) -> R + Sync,
-{
+    /// Depends on the range alone, which is what makes a reduction repeatable.
     #[inline]
-    fn run(&self, cx: &Cx, range: Range<usize>) -> R {
-        // Each closure gets its own copy of the function, so its address identifies the loop.
-        let site = Self::divide as *const () as usize;
-        Grain::with_learned(site, range.len(), cx.workers(), |grain| self.divide(cx, range, grain))
+    fn halves(self) -> (Self, Self) {
+        let (start, half) = (self.range().start, self.range().len() / 2);
+        // Whole vectors and whole cache lines, where there is enough to round.
+        self.split(start + if half >= 16 { (half + 8) & !15 } else { half })
+    }
+}
+
+impl Divisible for Range<usize> {
+    #[inline]
+    fn range(&self) -> Self {
+        self.clone()
     }
 
-    fn divide(&self, cx: &Cx, range: Range<usize>, grain: Grain) -> R {
-        if range.len() <= grain.items.max(self.least_items) {
-            return (self.piece)(cx, range);
+    #[inline]
+    fn split(self, middle: usize) -> (Self, Self) {
+        (self.start..middle, middle..self.end)
+    }
+}
+
+pub(super) struct Loop<Piece, Merge> {
+    pub piece: Piece,
+    pub merge: Merge,
+    /// No piece of this many items or fewer is split.
+    pub least_items: usize,
+}
+
+impl<Piece: Sync, Merge: Sync> Loop<Piece, Merge> {
+    #[inline]
+    pub fn run<D: Divisible, R: Send>(&self, cx: &Cx, work: D) -> R
+    where
+        Piece: Fn(&Cx, D) -> R,
+        Merge: Fn(R, R) -> R,
+    {
+        // Each closure gets its own copy of the function, so its address identifies the loop.
+        let (site, len) = (Self::divide::<D, R> as *const () as usize, work.range().len().max(1));
+        Grain::with_learned(site, len, cx.workers(), |grain| self.divide(cx, work, grain))
+    }
+
+    fn divide<D: Divisible, R: Send>(&self, cx: &Cx, work: D, grain: Grain) -> R
+    where
+        Piece: Fn(&Cx, D) -> R,
+        Merge: Fn(R, R) -> R,
+    {
+        if work.range().len() <= grain.items.max(self.least_items) {
+            return (self.piece)(cx, work);
         }
-        let ((left, right), home) = (halves(range), cx.worker());
+        let ((left, right), home) = (work.halves(), cx.worker());
         let (left, right) = cx.fork(
             grain.worth_sharing,
             move |cx| self.divide(cx, left, grain),
             move |cx| {
                 // A short loop moves only when it has turned out not to be short.
                 let misjudged = !grain.worth_sharing && cx.worker() != home;
-                let grain = if misjudged { Grain::fine(right.len(), cx.workers()) } else { grain };
+                let fine = || Grain::fine(right.range().len(), cx.workers());
+                let grain = if misjudged { fine() } else { grain };
                 self.divide(cx, right, grain)
             },
         );
         (self.merge)(left, right)
     }
+}
+
+/// How many items of a reduction are folded one after another.
+pub(super) fn run_length(len: usize) -> usize {
+    (len / 64).clamp(1, 1024)
+}
+
+/// Goes on halving on this thread as the workers would, so that the grouping is always the same.
+pub(super) fn reduce_in_runs<D: Divisible, T>(
+    work: D,
+    run: usize,
+    fold: &impl Fn(D) -> T,
+    combine: &impl Fn(T, T) -> T,
+) -> T {
+    if work.range().len() <= run {
+        return fold(work);
+    }
+    let (left, right) = work.halves();
+    combine(reduce_in_runs(left, run, fold, combine), reduce_in_runs(right, run, fold, combine))
 }
 
 fn pieces<Piece>(piece: Piece) -> Loop<Piece, impl Fn((), ()) + Sync>
@@ -210,26 +250,13 @@ impl Cx {
         map: impl Fn(&Cx, usize) -> T + Sync,
         combine: impl Fn(T, T) -> T + Sync,
     ) -> T {
-        fn by_halves<T>(
-            range: Range<usize>,
-            run: usize,
-            fold: &impl Fn(Range<usize>) -> T,
-            combine: &impl Fn(T, T) -> T,
-        ) -> T {
-            if range.len() <= run {
-                return fold(range);
-            }
-            let (left, right) = halves(range);
-            combine(by_halves(left, run, fold, combine), by_halves(right, run, fold, combine))
-        }
-
         if range.is_empty() {
             return identity();
         }
-        let run = (range.len() / 64).clamp(1, 1024);
+        let run = run_length(range.len());
         let piece = |cx: &Cx, piece| {
             let fold = |run: Range<usize>| run.map(|i| map(cx, i)).fold(identity(), &combine);
-            by_halves(piece, run, &fold, &combine)
+            reduce_in_runs(piece, run, &fold, &combine)
         };
         Loop { piece, merge: &combine, least_items: run }.run(self, range)
     }

@@ -1,10 +1,14 @@
 //! What a running job can do: fork, join, loop and cancel.
 
+#[cfg(feature = "io")]
+mod blocking;
 mod future;
 mod grain;
 mod group;
 mod join;
 mod loops;
+#[cfg(feature = "rayon")]
+mod par_iter;
 mod scope;
 mod scratch;
 mod task;

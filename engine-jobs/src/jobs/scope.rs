@@ -1,17 +1,18 @@
 //! Spawning any number of children that borrow from their parent.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::ptr::{self, NonNull};
 
+use super::future::Futures;
 use super::task::{Task, TaskList};
 use crate::base::error::Result;
 use crate::context::Cx;
 use crate::sync::FiberCounter;
-use crate::worker::{Awaited, Family, Fiber, Job, Latch};
+use crate::worker::{Awaited, Family, Fiber, Job, Latch, RunJob, WaitQueue};
 
 /// Spawns children that may borrow anything that outlives the call to [`Cx::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -22,8 +23,9 @@ pub struct Scope<'scope, 'env: 'scope> {
 
 /// The part of a scope that a group shares.
 pub(super) struct Spawner<'scope> {
-    fiber: &'scope Fiber,
-    family: Family,
+    pub fiber: &'scope Fiber,
+    pub family: Family,
+    pub futures: OnceCell<Futures>,
     children: Cell<usize>,
     scope: PhantomData<&'scope mut &'scope ()>,
 }
@@ -42,7 +44,7 @@ struct HandedJob<F> {
     started: Latch,
 }
 
-unsafe fn run_from_slot<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) {
+unsafe fn run_from_slot<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) -> bool {
     let (slot, worker) = (job.cast::<SlotJob<F>>(), fiber.worker());
     // SAFETY: `try_queue` filled the slot, and a job runs once.
     let closure = unsafe {
@@ -51,9 +53,10 @@ unsafe fn run_from_slot<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) {
         closure
     };
     closure(Cx::of(fiber));
+    true
 }
 
-unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) {
+unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) -> bool {
     let handed = job.cast::<HandedJob<F>>().as_ptr();
     // SAFETY: `hand_over` keeps it in place until the latch is paid, and a job runs once.
     let closure = unsafe {
@@ -62,14 +65,27 @@ unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) {
         closure
     };
     closure(Cx::of(fiber));
+    true
 }
 
 impl<'scope> Spawner<'scope> {
     #[inline]
-    fn new_job(&self, run: unsafe fn(NonNull<Job>, &Fiber), counter: Option<&FiberCounter>) -> Job {
-        counter.inspect(|counter| counter.add(1));
+    pub fn new_job(&self, run: RunJob, counter: *const WaitQueue) -> Job {
         self.children.set(self.children.get() + 1);
-        Job::new(run, &self.family, counter.map(FiberCounter::queue))
+        Job::new(run, &self.family, counter)
+    }
+
+    #[inline]
+    fn new_counted_job(&self, run: RunJob, counter: Option<&FiberCounter>) -> Job {
+        counter.inspect(|counter| counter.add(1));
+        self.new_job(run, counter.map_or(ptr::null(), |counter| counter.queue()))
+    }
+
+    /// During a panic nothing is queued, since the parent could not switch to reach it (W5).
+    #[inline]
+    pub fn take_slot<T>(&self) -> Option<NonNull<T>> {
+        let worker = self.fiber.worker();
+        (!self.fiber.is_unwinding()).then(|| worker.slots.take(&worker.pool().slots))?
     }
 
     #[inline]
@@ -77,15 +93,10 @@ impl<'scope> Spawner<'scope> {
     where
         F: FnOnce(&Cx) + Send + 'scope,
     {
-        let worker = self.fiber.worker();
-        // During a panic nothing is queued, since the parent could not switch to reach it (W5).
-        let take_slot = || worker.slots.take::<SlotJob<F>>(&worker.pool().slots);
-        let Some(slot) = (!self.fiber.is_unwinding()).then(take_slot).flatten() else {
-            return Err(closure);
-        };
+        let Some(slot) = self.take_slot::<SlotJob<F>>() else { return Err(closure) };
         // SAFETY: the slot is ours, the closure is `Send`, and `Cx::scope` joins it (W3).
         unsafe {
-            slot.write(SlotJob { job: self.new_job(run_from_slot::<F>, counter), closure });
+            slot.write(SlotJob { job: self.new_counted_job(run_from_slot::<F>, counter), closure });
             self.fiber.push(slot.cast());
         }
         Ok(())
@@ -115,7 +126,7 @@ impl<'scope> Spawner<'scope> {
             return;
         }
         let mut handed = HandedJob {
-            job: self.new_job(run_handed::<F>, counter),
+            job: self.new_counted_job(run_handed::<F>, counter),
             closure: ManuallyDrop::new(closure),
             started: Latch::new(self.fiber, 0),
         };
@@ -202,10 +213,14 @@ impl Cx {
     ) -> R {
         let fiber = self.fiber();
         let (family, children) = (Family::new(fiber), Cell::new(0));
-        let spawner = Spawner { fiber, family, children, scope: PhantomData };
+        let spawner =
+            Spawner { fiber, family, futures: OnceCell::new(), children, scope: PhantomData };
         let scope = Scope { spawner, tasks: TaskList::default(), env: PhantomData };
         let Spawner { family, children, .. } = &scope.spawner;
         let result = family.catch(|| body(&scope));
+        if let Some(futures) = scope.spawner.futures.get() {
+            scope.spawner.await_futures(futures, Location::caller());
+        }
         family.join(fiber, children.get(), Some(Location::caller()));
         result.expect("`join` passes on any panic")
     }

@@ -41,6 +41,11 @@ impl FiberAutoResetEvent {
         wait(waiter.job(), &self.0, Rule::TakeOne, Awaited::AutoResetEvent, None)
     }
 
+    /// As [`Self::wait`], from a future on any executor. Dropping it loses no signal.
+    pub fn wait_async(&self) -> impl Future<Output = ()> + Send {
+        self.0.pass_async(Rule::TakeOne, |_| Some(1))
+    }
+
     /// As [`Self::wait`], but fails with `TimedOut` after `timeout`.
     #[track_caller]
     pub fn wait_timeout(&self, waiter: &impl Waiter, timeout: Duration) -> Result<()> {

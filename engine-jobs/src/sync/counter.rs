@@ -84,6 +84,11 @@ impl FiberCounter {
         wait(waiter.job(), &self.0, Rule::Zero, Awaited::Counter, None)
     }
 
+    /// As [`Self::wait`], from a future on any executor.
+    pub fn wait_async(&self) -> impl Future<Output = ()> + Send {
+        self.0.pass_async(Rule::Zero, Some)
+    }
+
     /// As [`Self::wait`], but fails with `TimedOut` after `timeout`.
     #[track_caller]
     pub fn wait_timeout(&self, waiter: &impl Waiter, timeout: Duration) -> Result<()> {

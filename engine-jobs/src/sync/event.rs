@@ -47,6 +47,11 @@ impl FiberEvent {
         wait(waiter.job(), &self.0, Rule::Positive, Awaited::Event, None)
     }
 
+    /// As [`Self::wait`], from a future on any executor.
+    pub fn wait_async(&self) -> impl Future<Output = ()> + Send {
+        self.0.pass_async(Rule::Positive, Some)
+    }
+
     /// As [`Self::wait`], but fails with `TimedOut` after `timeout`.
     #[track_caller]
     pub fn wait_timeout(&self, waiter: &impl Waiter, timeout: Duration) -> Result<()> {

@@ -59,6 +59,12 @@ impl FiberSemaphore {
         wait(waiter.job(), &self.0, Rule::TakeOne, Awaited::Semaphore, None).map(|()| Permit(self))
     }
 
+    /// As [`Self::acquire`], from a future on any executor. Dropping it loses no permit.
+    pub async fn acquire_async(&self) -> Permit<'_> {
+        self.0.pass_async(Rule::TakeOne, |free| free.checked_add(1)).await;
+        Permit(self)
+    }
+
     /// As [`Self::acquire`], but fails with `TimedOut` after `timeout`.
     #[track_caller]
     pub fn acquire_timeout(&self, waiter: &impl Waiter, timeout: Duration) -> Result<Permit<'_>> {

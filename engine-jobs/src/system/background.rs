@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
 use std::sync::{Arc, Weak};
+use std::task::{self, Poll, Wake, Waker};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::base::atomic::{AcqRel, Acquire, AtomicBool, AtomicU8};
+use crate::base::atomic::{AtomicU8, SeqCst};
 use crate::base::error::{Error, ErrorKind, Result, discard};
 use crate::base::name::JobName;
 use crate::base::word_lock::thread_address;
@@ -18,20 +20,30 @@ use crate::worker::{
     Activation, Awaited, Cancel, CancelFlag, Context, Errand, Fiber, Pool, Rule, WaitQueue,
 };
 
-type Body<T> = Box<dyn FnOnce(&Cx) -> T + Send>;
+const QUEUED: u8 = 0;
+const RUNNING: u8 = 1;
+/// A future that was woken while it was being polled, or one that awaits a wake.
+const WOKEN: u8 = 2;
+const PARKED: u8 = 3;
+
+enum Body<T> {
+    Closure(Box<dyn FnOnce(&Cx) -> T + Send>),
+    Future(Pin<Box<dyn Future<Output = T> + Send>>),
+}
 
 struct Shared<T> {
     name: JobName,
     pool: Weak<Pool>,
     rank: AtomicU8,
-    claimed: AtomicBool,
+    state: AtomicU8,
+    is_for_caller: bool,
     cancel: CancelFlag,
     body: Mutex<Option<Body<T>>>,
     result: Mutex<Option<Result<T>>>,
     ended: WaitQueue,
 }
 
-impl<T> Shared<T> {
+impl<T: Send + 'static> Shared<T> {
     /// For whoever has claimed the job.
     fn end(&self, result: Result<T>) {
         let unrun = self.body.lock().take();
@@ -39,18 +51,53 @@ impl<T> Shared<T> {
         *self.result.lock() = Some(result.map_err(|error| error.in_job(Some(self.name.clone()))));
         self.ended.signal(Rule::Positive, |_| Some(1));
     }
+
+    fn advance(self: &Arc<Self>, cx: &Cx) -> Poll<T> {
+        let body = self.body.lock().take();
+        match body.expect("a claimed job has its body") {
+            Body::Closure(job) => Poll::Ready(job(cx)),
+            Body::Future(mut future) => {
+                let waker = Waker::from(self.clone());
+                let polled = future.as_mut().poll(&mut task::Context::from_waker(&waker));
+                *self.body.lock() = Some(Body::Future(future));
+                polled
+            }
+        }
+    }
+
+    fn queue_again(self: Arc<Self>) {
+        self.pool.upgrade().inspect(|pool| pool.queue_errand(self.clone()));
+    }
 }
 
-impl<T: Send> Errand for Shared<T> {
+impl<T: Send + 'static> Wake for Shared<T> {
+    fn wake(self: Arc<Self>) {
+        let next = |state| match state {
+            PARKED => Some(QUEUED),
+            RUNNING => Some(WOKEN),
+            // Written again, so that the next poll sees what came before this wake.
+            state => Some(state),
+        };
+        if self.state.fetch_update(SeqCst, SeqCst, next) == Ok(PARKED) {
+            self.queue_again();
+        }
+    }
+}
+
+impl<T: Send + 'static> Errand for Shared<T> {
     fn claim(&self) -> bool {
-        !self.claimed.swap(true, AcqRel)
+        self.state.compare_exchange(QUEUED, RUNNING, SeqCst, SeqCst).is_ok()
     }
 
     fn rank(&self) -> &AtomicU8 {
         &self.rank
     }
 
-    fn run(&self, fiber: &Fiber) {
+    fn is_for_caller(&self) -> bool {
+        self.is_for_caller
+    }
+
+    fn run(self: Arc<Self>, fiber: &Fiber) -> bool {
         let cancel = Cancel::new(Some(&self.cancel), None, None);
         let context = Context {
             named: &self.name,
@@ -58,17 +105,26 @@ impl<T: Send> Errand for Shared<T> {
             locals: None,
             rank: Some(&self.rank),
         };
-        Activation::new(context, None).run(fiber, || {
+        let ended = Activation::new(context, None).run(fiber, || {
             let _zone = fiber.job_zone();
-            let run = || self.body.lock().take().map(|body| || body(Cx::of(fiber)));
-            let outcome = (!self.cancel.is_set())
-                .then(run)
-                .flatten()
-                .map(|run| panic::catch_unwind(AssertUnwindSafe(run)));
-            self.end(
-                outcome.map_or_else(|| Err(Error::cancelled()), |o| o.map_err(Error::from_panic)),
-            );
+            let advance = || panic::catch_unwind(AssertUnwindSafe(|| self.advance(Cx::of(fiber))));
+            match (!self.cancel.is_set()).then(advance) {
+                None => self.end(Err(Error::cancelled())),
+                Some(Err(payload)) => self.end(Err(Error::from_panic(payload))),
+                Some(Ok(Poll::Ready(value))) => self.end(Ok(value)),
+                Some(Ok(Poll::Pending)) => return false,
+            }
+            true
         });
+        let next = |state| Some(if state == WOKEN { QUEUED } else { PARKED });
+        if !ended && self.state.fetch_update(SeqCst, SeqCst, next) == Ok(WOKEN) {
+            self.queue_again();
+        }
+        ended
+    }
+
+    fn wake(self: Arc<Self>) {
+        Wake::wake(self);
     }
 }
 
@@ -78,12 +134,20 @@ pub struct BackgroundBuilder {
     pub(super) pool: Weak<Pool>,
     pub(super) name: JobName,
     pub(super) priority: Priority,
+    pub(super) is_for_caller: bool,
 }
 
 impl BackgroundBuilder {
     /// Puts the job ahead of or behind other background jobs. Frames go before them all.
     pub fn priority(self, priority: Priority) -> Self {
         Self { priority, ..self }
+    }
+
+    /// Runs the job on the thread that built the system, during or at the end of its next call or
+    /// [`pump`](crate::JobSystem::pump). Awaiting such a job is how a future hops to the main thread.
+    /// Keep it short: it goes ahead of the frame, and if it waits it goes on only in a later call.
+    pub fn main_thread(self) -> Self {
+        Self { is_for_caller: true, ..self }
     }
 
     /// Queues `job`. It and its children get a worker when frames leave one free, and for one turn
@@ -93,17 +157,32 @@ impl BackgroundBuilder {
         self,
         job: impl FnOnce(&Cx) -> T + Send + 'static,
     ) -> BackgroundJob<T> {
+        self.submit(Body::Closure(Box::new(job)))
+    }
+
+    /// As [`Self::spawn`], for a future. While it is pending it holds no stack and does not count
+    /// against the cap, and cancelling it drops it.
+    pub fn spawn_future<F>(self, future: F) -> BackgroundJob<F::Output>
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        self.submit(Body::Future(Box::pin(future)))
+    }
+
+    fn submit<T: Send + 'static>(self, body: Body<T>) -> BackgroundJob<T> {
         let pool = self.pool.upgrade();
+        let rank = 1 + Priority::High as u8 - self.priority as u8;
         let shared = Arc::new(Shared {
             name: self.name,
-            rank: AtomicU8::new(1 + Priority::High as u8 - self.priority as u8),
-            claimed: AtomicBool::new(false),
+            rank: AtomicU8::new(if self.is_for_caller { 0 } else { rank }),
+            is_for_caller: self.is_for_caller,
+            state: AtomicU8::new(QUEUED),
             cancel: pool
                 .as_ref()
                 .map(|pool| CancelFlag::under(pool.background.cancel.clone()))
                 .unwrap_or_default(),
             pool: self.pool,
-            body: Mutex::new(Some(Box::new(job))),
+            body: Mutex::new(Some(body)),
             result: Mutex::new(None),
             ended: WaitQueue::new(0),
         });
@@ -162,27 +241,49 @@ impl<T: Send + 'static> BackgroundJob<T> {
 
     #[track_caller]
     fn wait_within(&self, job: Option<&Cx>, timeout: Option<Duration>) -> Result<T> {
-        let refusal =
-            |text| Error::new(ErrorKind::InvalidCall, text).in_job(Some(self.0.name.clone()));
         if let Some(pool) = self.0.pool.upgrade().filter(|_| !self.is_finished()) {
-            if job.is_none() && pool.limits.workers == 1 && pool.caller == thread_address() {
-                return Err(refusal(
-                    "needs the only worker, which would block; wait inside `enter`",
-                ));
+            let needs_the_caller = pool.limits.workers == 1 || self.0.is_for_caller;
+            if job.is_none() && needs_the_caller && pool.caller == thread_address() {
+                return Err(self.refusal("needs the thread that would block; wait inside `enter`"));
             }
-            let rank = job.map_or(0, |cx| cx.fiber().rank());
-            pool.promote(self.0.clone(), rank, self.0.claimed.load(Acquire));
+            self.promote(&pool, job.map_or(0, |cx| cx.fiber().rank()));
         }
         wait(job, &self.0.ended, Rule::Positive, Awaited::BackgroundJob, timeout)?;
-        self.try_take().unwrap_or_else(|| Err(refusal("has already given its result")))
+        self.take()
     }
 
-    /// Drops the job if it has not started. If it has, its waits and yields fail from now on.
+    /// As [`Self::wait`], from a future on any executor. If that is one of ours, the job becomes as
+    /// urgent as it.
+    pub async fn wait_async(&self) -> Result<T> {
+        if let Some((pool, rank)) = self.0.pool.upgrade().zip(Fiber::with_current(Fiber::rank)) {
+            self.promote(&pool, rank);
+        }
+        self.0.ended.pass_async(Rule::Positive, Some).await;
+        self.take()
+    }
+
+    fn promote(&self, pool: &Pool, rank: usize) {
+        pool.promote(self.0.clone(), rank, || self.0.state.load(SeqCst) == QUEUED);
+    }
+
+    fn take(&self) -> Result<T> {
+        self.try_take().unwrap_or_else(|| Err(self.refusal("has already given its result")))
+    }
+
+    fn refusal(&self, text: &'static str) -> Error {
+        Error::new(ErrorKind::InvalidCall, text).in_job(Some(self.0.name.clone()))
+    }
+
+    /// Drops the job if it has not started, or is a future. Otherwise its waits and yields fail from now on.
     pub fn cancel(&self) {
         self.0.cancel.set();
+        Wake::wake(self.0.clone());
         if self.0.claim() {
             self.0.end(Err(Error::cancelled()));
-            self.0.pool.upgrade().inspect(|pool| pool.background.note_end());
+            self.0
+                .pool
+                .upgrade()
+                .inspect(|pool| pool.background.note_end(Arc::as_ptr(&self.0).addr()));
         }
     }
 }

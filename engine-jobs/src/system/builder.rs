@@ -161,7 +161,7 @@ impl Builder {
     }
 
     /// How many slots there are for spawned jobs that have not started. A closure of up to 88 bytes
-    /// takes one; larger ones take 2, 4, 8 or more, from a second pool of the same size.
+    /// takes one; larger ones take several, from a second pool of the same size.
     /// Default: 8,388,608 (1 GiB), or 4,096 with a fixed
     /// budget.
     pub fn max_jobs(self, slots: usize) -> Self {

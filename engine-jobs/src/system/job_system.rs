@@ -92,8 +92,8 @@ impl JobSystem {
     }
 
     /// Runs the background work that is ready for about `budget`, and says what is left. It can
-    /// overrun by one job's turn. With more than one worker, the others do that work, and this only
-    /// reports.
+    /// overrun by one job's turn. With more than one worker, the others do that work, and this runs
+    /// only the jobs for the main thread.
     pub fn pump(&mut self, budget: Duration) -> Result<Pumped> {
         let (caller, pool) = (&self.caller, self.caller.pool());
         caller.check_can_call()?;
@@ -191,7 +191,12 @@ impl Cx {
 impl Handle {
     /// Starts setting up a [`BackgroundJob`](crate::BackgroundJob).
     pub fn background(&self, name: impl Into<JobName>) -> BackgroundBuilder {
-        BackgroundBuilder { pool: self.0.clone(), name: name.into(), priority: Priority::Normal }
+        BackgroundBuilder {
+            pool: self.0.clone(),
+            name: name.into(),
+            priority: Priority::Normal,
+            is_for_caller: false,
+        }
     }
 
     /// What each job is doing now: the same report as after a stall.

@@ -128,10 +128,14 @@ impl Fiber {
         f(unsafe { self.top.get().as_ref() }.expect("a job is running"))
     }
 
+    pub fn name(&self) -> JobName {
+        self.with_activation(|top| top.context.named.name())
+    }
+
     /// Adds the running job's name to `error`.
     #[cold]
     pub fn blame(&self, error: Error) -> Error {
-        error.in_job(Some(self.with_activation(|top| top.context.named.name())))
+        error.in_job(Some(self.name()))
     }
 
     #[inline]
@@ -148,7 +152,7 @@ impl Fiber {
     #[inline]
     pub fn job_zone(&self) -> Option<Zone> {
         let zone = self.track.get().and_then(|_| Zone::open(Event::Job))?;
-        zone.rename(&self.with_activation(|top| top.context.named.name()));
+        zone.rename(&self.name());
         Some(zone)
     }
 }

@@ -1,7 +1,7 @@
 //! Work that outlives frames, and gets a worker only when frames can spare one.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use super::drive::Worker;
 use super::fiber::Fiber;
 use super::pool::Pool;
 use super::wait_queue::{Rule, WaitQueue};
-use crate::base::atomic::{AtomicU8, AtomicUsize, Relaxed, SeqCst};
+use crate::base::atomic::{AtomicBool, AtomicU8, AtomicUsize, SeqCst};
 
 /// Rank 0 is a frame's, and that of background work which a frame is waiting for. The other three
 /// are the priorities, highest first.
@@ -22,26 +22,42 @@ const LONGEST_NEGLECT: Duration = Duration::from_millis(4);
 /// Every so many turns go to the least urgent work, which the rest may be polling for.
 const TURNS_PER_EXCEPTION: u32 = 32;
 
-/// A background job that has not started.
+/// A background job, as the workers see it.
 pub(crate) trait Errand: Send + Sync {
-    /// True for the first caller only, who must then run or drop the job.
+    /// True for one caller each time it is queued, who must then run or drop the job.
     fn claim(&self) -> bool;
     fn rank(&self) -> &AtomicU8;
-    /// Must not unwind.
-    fn run(&self, fiber: &Fiber);
+    fn is_for_caller(&self) -> bool;
+    /// Must not unwind. Returns false if it is a future that is pending, and will queue itself again.
+    fn run(self: Arc<Self>, fiber: &Fiber) -> bool;
+    /// Has a pending future polled.
+    fn wake(self: Arc<Self>);
 }
 
 #[derive(Default)]
 struct Backlog {
     /// A promoted job is in several; only its first claim counts.
     by_rank: [VecDeque<Arc<dyn Errand>>; RANKS],
+    for_caller: VecDeque<Arc<dyn Errand>>,
+    /// Every job that has not ended, by address, so that shutdown can reach pending futures.
+    live: HashMap<usize, Arc<dyn Errand>>,
     started: usize,
+}
+
+impl Backlog {
+    fn push(&mut self, errand: Arc<dyn Errand>) {
+        match errand.is_for_caller() {
+            true => self.for_caller.push_back(errand),
+            false => self.by_rank[usize::from(errand.rank().load(SeqCst))].push_back(errand),
+        }
+    }
 }
 
 pub(crate) struct Background {
     backlog: Mutex<Backlog>,
     /// The best rank that may start now, or `RANKS`.
     best: AtomicUsize,
+    any_for_caller: AtomicBool,
     cap: usize,
     /// Counts the jobs that have been submitted and have not ended.
     pub live: WaitQueue,
@@ -51,8 +67,15 @@ pub(crate) struct Background {
 
 impl Background {
     pub(super) fn new(cap: usize) -> Self {
-        let (backlog, cancel) = Default::default();
-        Self { backlog, best: AtomicUsize::new(RANKS), cap, live: WaitQueue::new(0), cancel }
+        let (backlog, cancel, any_for_caller) = Default::default();
+        Self {
+            backlog,
+            any_for_caller,
+            best: AtomicUsize::new(RANKS),
+            cap,
+            live: WaitQueue::new(0),
+            cancel,
+        }
     }
 
     /// A job that a frame waits for starts regardless of the cap.
@@ -65,6 +88,7 @@ impl Background {
         let result = f(&mut backlog);
         let best = self.startable_ranks(&backlog).find(|&rank| !backlog.by_rank[rank].is_empty());
         self.best.store(best.unwrap_or(RANKS), SeqCst);
+        self.any_for_caller.store(!backlog.for_caller.is_empty(), SeqCst);
         result
     }
 
@@ -73,14 +97,29 @@ impl Background {
         self.best.load(SeqCst)
     }
 
-    fn take(&self, least_urgent_first: bool) -> Option<Arc<dyn Errand>> {
+    #[inline]
+    fn has_any_for_caller(&self) -> bool {
+        self.any_for_caller.load(SeqCst)
+    }
+
+    fn pop_by_rank(
+        &self,
+        backlog: &mut Backlog,
+        least_urgent_first: bool,
+    ) -> Option<Arc<dyn Errand>> {
+        let mut ranks = self.startable_ranks(backlog);
+        let has_any = |&rank: &usize| !backlog.by_rank[rank].is_empty();
+        let rank = if least_urgent_first { ranks.rfind(has_any) } else { ranks.find(has_any) };
+        backlog.by_rank[rank?].pop_front()
+    }
+
+    fn take(
+        &self,
+        pop: impl Fn(&mut Backlog) -> Option<Arc<dyn Errand>>,
+    ) -> Option<Arc<dyn Errand>> {
         loop {
             let (errand, claimed) = self.edit(|backlog| {
-                let mut ranks = self.startable_ranks(backlog);
-                let has_any = |&rank: &usize| !backlog.by_rank[rank].is_empty();
-                let rank =
-                    if least_urgent_first { ranks.rfind(has_any) } else { ranks.find(has_any) };
-                let errand = backlog.by_rank[rank?].pop_front()?;
+                let errand = pop(backlog)?;
                 let claimed = errand.claim();
                 backlog.started += usize::from(claimed);
                 Some((errand, claimed))
@@ -94,7 +133,9 @@ impl Background {
     }
 
     /// Call once for each job that was submitted, when it has ended or been dropped.
-    pub fn note_end(&self) {
+    pub fn note_end(&self, address: usize) {
+        let errand = self.backlog.lock().live.remove(&address);
+        crate::base::error::discard(errand);
         self.live.signal(Rule::Zero, |live| live.checked_sub(1));
     }
 }
@@ -107,23 +148,35 @@ impl Pool {
             let open = !background.cancel.is_set();
             if open {
                 background.live.signal(Rule::Zero, |live| Some(live + 1));
-                let rank = usize::from(errand.rank().load(Relaxed));
-                backlog.by_rank[rank].push_back(errand.clone());
-                // Room for promotions, which happen in frames and so must not allocate.
-                let queued = backlog.by_rank.iter().map(VecDeque::len).sum::<usize>();
-                backlog.by_rank[..rank].iter_mut().for_each(|better| better.reserve(queued));
+                backlog.live.insert(Arc::as_ptr(&errand).addr(), errand.clone());
+                // Room for wakes and promotions, which happen in frames and so must not allocate.
+                let live = backlog.live.len();
+                backlog
+                    .by_rank
+                    .iter_mut()
+                    .chain([&mut backlog.for_caller])
+                    .for_each(|q| q.reserve(live));
             }
             open
         });
-        self.beds.wake_one_for_background();
+        if accepted {
+            self.queue_errand(errand);
+        }
         accepted
     }
 
+    /// For a job that has been submitted.
+    pub fn queue_errand(&self, errand: Arc<dyn Errand>) {
+        let is_for_caller = errand.is_for_caller();
+        self.background.edit(|backlog| backlog.push(errand));
+        if is_for_caller { self.beds.wake(0) } else { self.beds.wake_one_for_background() }
+    }
+
     /// Gives a job at least `rank`, whether it has started or not.
-    pub fn promote(&self, errand: Arc<dyn Errand>, rank: usize, has_started: bool) {
+    pub fn promote(&self, errand: Arc<dyn Errand>, rank: usize, is_queued: impl FnOnce() -> bool) {
         if usize::from(errand.rank().fetch_min(rank as u8, SeqCst)) > rank {
-            if !has_started {
-                self.background.edit(|backlog| backlog.by_rank[rank].push_back(errand));
+            if is_queued() {
+                self.background.edit(|backlog| backlog.push(errand));
             }
             self.interrupt_all();
         }
@@ -131,12 +184,19 @@ impl Pool {
 
     /// Cancels all background work, and refuses any more.
     pub fn close_background(&self) {
-        self.background.edit(|_| self.background.cancel.set());
+        let live: Vec<_> = self.background.edit(|backlog| {
+            self.background.cancel.set();
+            backlog.live.values().cloned().collect()
+        });
+        live.into_iter().for_each(Errand::wake);
     }
 
     /// Whether any background job could go on, or is running on a spawned worker.
     pub fn background_is_moving(&self) -> bool {
-        self.background.best_rank() < RANKS || self.beds.sleepers() + 1 < self.seats.len()
+        self.background.best_rank() < RANKS
+            || self.woken_futures[1].has_any()
+            || self.background.has_any_for_caller()
+            || self.beds.sleepers() + 1 < self.seats.len()
     }
 }
 
@@ -162,6 +222,12 @@ impl Worker {
     #[inline]
     pub(super) fn has_urgent_errand(&self) -> bool {
         self.takes_background() && self.pool().background.best_rank() == 0
+            || self.has_errand_for_caller()
+    }
+
+    #[inline]
+    pub(super) fn has_errand_for_caller(&self) -> bool {
+        self.index() == 0 && self.pool().background.has_any_for_caller()
     }
 
     #[inline]
@@ -172,6 +238,7 @@ impl Worker {
             && (pool.background.best_rank() < RANKS
                 || self.ready[1..].iter().any(|list| !list.is_empty())
                 || !self.background_queue().is_empty()
+                || pool.woken_futures[1].has_any()
                 || pool.seats.iter().any(|seat| seat.victims[1].has_offer()))
     }
 
@@ -185,6 +252,13 @@ impl Fiber {
     /// Starts one background job or child, or lets one background fiber go on.
     pub(super) fn background_turn(&self) {
         let (worker, pool) = (self.worker(), self.worker().pool());
+        let for_caller = || pool.background.take(|backlog| backlog.for_caller.pop_front());
+        if let Some(errand) = worker.has_errand_for_caller().then(for_caller).flatten() {
+            return self.run_errand(errand);
+        }
+        if !worker.takes_background() {
+            return;
+        }
         let count = worker.turns.count.get().wrapping_add(1);
         worker.turns.count.set(count);
         worker.turns.last.set(Instant::now());
@@ -195,14 +269,21 @@ impl Fiber {
         let start_first = best < ready.unwrap_or(RANKS)
             || best < RANKS && exception && count.is_multiple_of(2 * TURNS_PER_EXCEPTION);
         // Children come first, or a parent that polls for them would never let them start.
-        let child = || worker.pop_if(worker.background_queue(), |_| true);
+        let woken = || {
+            (ready.is_none() && !start_first || count.is_multiple_of(2))
+                .then(|| pool.woken_futures[1].take())?
+        };
+        let child = || worker.pop_if(worker.background_queue(), |_| true).or_else(woken);
         let stolen = || pool.seats.iter().find_map(|seat| seat.victims[1].steal());
         if best > 0
             && let Some(job) = child()
         {
             // SAFETY: we took it from a queue.
             unsafe { self.execute(job) };
-        } else if start_first && let Some(errand) = pool.background.take(exception) {
+        } else if start_first
+            && let Some(errand) =
+                pool.background.take(|backlog| pool.background.pop_by_rank(backlog, exception))
+        {
             self.run_errand(errand);
         } else if let Some(fiber) = ready.and_then(|rank| worker.ready[rank].pop()) {
             // SAFETY: it has just left its list.
@@ -222,10 +303,12 @@ impl Fiber {
         };
         self.worker().seat().counts.jobs.bump();
         pass_on_the_rest();
-        errand.run(self);
-        crate::base::error::discard(errand);
+        let address = Arc::as_ptr(&errand).addr();
+        let ended = errand.run(self);
         pool.background.edit(|backlog| backlog.started -= 1);
         pass_on_the_rest();
-        pool.background.note_end();
+        if ended {
+            pool.background.note_end(address);
+        }
     }
 }

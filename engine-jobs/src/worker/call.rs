@@ -1,10 +1,11 @@
 //! The calling thread's visits: it is a worker only while it is inside one of these.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::activation::{Activation, Context};
 use super::drive::Worker;
 use super::fiber::Fiber;
+use super::wait_queue::Rule;
 use crate::base::atomic::{Relaxed, SeqCst};
 use crate::base::error::{Error, ErrorKind, Result};
 
@@ -42,7 +43,7 @@ impl Worker {
         if pool.exhausted.load(Relaxed) {
             pool.exhausted.store(false, Relaxed);
         }
-        if self.background_is_overdue() {
+        if self.background_is_overdue() || self.has_errand_for_caller() {
             self.pump(Instant::now());
         }
         Ok(())
@@ -51,12 +52,14 @@ impl Worker {
     /// Gives background work one turn, and more until `deadline`, for as long as any is ready.
     /// Returns whether some still is.
     pub fn pump(&self, deadline: Instant) -> bool {
-        if self.takes_background() {
-            self.pumping.set(Some((deadline, true)));
-            self.drive(None);
-            self.pumping.set(None);
-        }
-        self.has_background_work() || self.has_ready()
+        self.pumping.set(Some((deadline, true)));
+        self.drive(None);
+        self.pumping.set(None);
+        self.has_work_to_pump()
+    }
+
+    fn has_work_to_pump(&self) -> bool {
+        self.has_background_work() || self.has_errand_for_caller() || self.has_ready()
     }
 
     /// Waits until every background job has ended. Unlike `call`, it works wherever a system may be
@@ -64,12 +67,11 @@ impl Worker {
     pub fn drain_background(&self) {
         self.dropped_by_panic.set(std::thread::panicking());
         let live = &self.pool().background.live;
-        while self.takes_background() && live.value() > 0 {
+        while live.value() > 0 {
             if !self.pump(Instant::now()) {
-                std::thread::yield_now();
+                live.block_thread(Rule::Zero, Some(Instant::now() + Duration::from_micros(200)));
             }
         }
-        live.block_thread(super::Rule::Zero, None);
     }
 
     /// Has the workers awake at `instant`.
@@ -88,11 +90,10 @@ impl Fiber {
             worker.pumping.set(Some((deadline, false)));
             worker.owes_a_turn.set(false);
             worker.poll();
-            let has_work = worker.has_background_work() || worker.has_ready();
-            if !has_work || !first_turn && Instant::now() >= deadline {
+            if !worker.has_work_to_pump() || !first_turn && Instant::now() >= deadline {
                 return worker.finished.set(true);
             }
-            if worker.has_background_work() {
+            if worker.has_background_work() || worker.has_errand_for_caller() {
                 self.background_turn();
             }
             if worker.has_ready() {

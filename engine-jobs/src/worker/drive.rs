@@ -16,6 +16,7 @@ use super::lookout::Lookout;
 use super::pool::{Pool, Seat, WorkerSeed};
 use super::ready::ReadyList;
 use super::rhythm::Metronome;
+use super::stackless::CellCache;
 use super::starve::Famine;
 use super::tickets::Reserve;
 use super::wait::Wait;
@@ -63,6 +64,7 @@ pub(crate) struct Worker {
     pub(super) famine: Cell<Famine>,
     /// Open from when a fiber is chosen until it runs.
     pub(super) switch_zone: Cell<Option<Zone>>,
+    pub(super) cells: CellCache,
     pub(super) turns: Turns,
     /// The call during or after which this worker last turned to background work for lack of other.
     pub(super) gap: Cell<Option<u64>>,
@@ -101,6 +103,7 @@ impl Worker {
             lookout: Lookout::new(pool.seats.len()),
             famine: Cell::default(),
             switch_zone: Cell::new(None),
+            cells: CellCache::new(),
             turns: Turns::new(),
             gap: Cell::new(None),
             reserve: Cell::default(),
@@ -284,6 +287,11 @@ impl Fiber {
                 unsafe { self.execute(job) };
             } else if let Some(ticket) = worker.take_own_ticket() {
                 self.serve(ticket);
+            } else if let Some(job) = worker.pool.woken_futures[0].take() {
+                // SAFETY: we took it from the line.
+                unsafe { self.execute(job) };
+                // Futures that keep yielding would otherwise never let this worker look for more.
+                self.glance_for_work();
             } else if owed {
                 self.glance_for_work();
             } else {

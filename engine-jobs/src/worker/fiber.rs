@@ -37,7 +37,7 @@ struct Bounds {
 pub(crate) struct Fiber {
     links: Links,
     worker: NonNull<Worker>,
-    pool: NonNull<Pool>,
+    pub(super) pool: NonNull<Pool>,
     index: usize,
     /// The next in the worker's mailbox or ready list.
     pub(super) next_ready: Cell<*const Fiber>,
@@ -275,7 +275,7 @@ impl Fiber {
                 false => ("stack_size", limits.stack_size),
             };
             (guard..guard + GUARD_BYTES).contains(&address) && {
-                let job = fiber.with_activation(|top| top.context.named.name());
+                let job = fiber.name();
                 let kib = size >> 10;
                 let _ = writeln!(
                     out,

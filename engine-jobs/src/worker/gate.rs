@@ -27,7 +27,7 @@ impl Posting {
 struct Closed {
     waiter: Waiter,
     posting: Posting,
-    counter: NonNull<WaitQueue>,
+    bell: &'static WaitQueue,
 }
 
 /// One place to wait in. Its user keeps its calls apart.
@@ -35,14 +35,14 @@ struct Closed {
 pub(crate) struct Gate(UnsafeCell<Option<Closed>>);
 
 impl Gate {
-    /// Has `ticket` posted when `counter` reaches zero. Returns false if it is zero already.
+    /// Has `ticket` posted when `bell` rings. Returns false if it has already.
     ///
     /// # Safety
-    /// The gate is not in use, and it, the counter and the frame last until the ticket is served.
+    /// The gate is not in use, and it and the frame last until the ticket is served.
     pub unsafe fn close(
         &self,
         worker: &Worker,
-        counter: &WaitQueue,
+        bell: &'static WaitQueue,
         lane: Lane,
         ticket: usize,
     ) -> bool {
@@ -50,14 +50,13 @@ impl Gate {
         let waiter = Waiter::new(Target::Ticket(std::ptr::null()));
         // SAFETY: the caller's promise.
         unsafe {
-            let closed =
-                (*self.0.get()).insert(Closed { waiter, posting, counter: counter.into() });
+            let closed = (*self.0.get()).insert(Closed { waiter, posting, bell });
             closed.waiter = Waiter::new(Target::Ticket(&raw const closed.posting));
-            !counter.pass_or_queue(Rule::Zero, Some(&closed.waiter))
+            !bell.pass_or_queue(Rule::TakeOne, Some(&closed.waiter))
         }
     }
 
-    /// Posts the ticket now, unless the counter already has. Returns whether this call did.
+    /// Posts the ticket now, unless the bell already has. Returns whether this call did.
     ///
     /// # Safety
     /// `close` returned true, and its ticket has not been served.
@@ -65,7 +64,7 @@ impl Gate {
         // SAFETY: the caller's promise; whoever takes the waiter out owes the post (W9).
         unsafe {
             let Some(closed) = &*self.0.get() else { return false };
-            let forced = closed.counter.as_ref().withdraw(&closed.waiter);
+            let forced = closed.bell.withdraw(&closed.waiter);
             if forced {
                 closed.posting.post();
             }

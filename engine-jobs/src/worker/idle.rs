@@ -23,7 +23,11 @@ const LINGER_POLLS: u32 = 96;
 
 impl Worker {
     fn has_own_work(&self) -> bool {
-        self.has_mail() || self.has_ready() || self.has_own_ticket() || self.has_urgent_errand()
+        self.has_mail()
+            || self.has_ready()
+            || self.has_own_ticket()
+            || self.has_urgent_errand()
+            || self.pool().woken_futures[0].has_any()
     }
 
     /// Whether this worker should leave hidden work for something in plain sight.
@@ -35,6 +39,7 @@ impl Worker {
     pub(super) fn sees_unstarted_work(&self) -> bool {
         let pool = self.pool();
         self.has_own_ticket()
+            || pool.woken_futures[0].has_any()
             || pool.board.first_shared().is_some()
             || pool.seats.iter().any(|seat| seat.victims[0].has_offer())
     }

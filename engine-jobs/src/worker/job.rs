@@ -8,6 +8,8 @@ use super::activation::Activation;
 use super::drive::Worker;
 use super::fiber::Fiber;
 use super::latch::Latch;
+use super::pool::Pool;
+use super::stackless::Stackless;
 use super::wait::{Awaited, Site};
 use super::wait_queue::{Rule, WaitQueue};
 use crate::base::atomic::{AtomicPtr, Relaxed, SeqCst, fence};
@@ -15,12 +17,14 @@ use crate::base::error::{Payload, discard};
 use crate::base::list::{Linked, Links};
 use crate::base::queue::Queue;
 
+/// Returns false only from a future that is pending. Otherwise the storage may be gone.
+pub(crate) type RunJob = unsafe fn(NonNull<Job>, &Fiber) -> bool;
+
 /// The start of every child job's storage; its closure follows.
 #[repr(C)]
 pub(crate) struct Job {
     links: Links,
-    /// Moves the closure out and calls it. The storage may be gone from then on.
-    run: unsafe fn(NonNull<Job>, &Fiber),
+    run: RunJob,
     family: *const Family,
     /// A counter on which the job holds one count, or null.
     counter: *const WaitQueue,
@@ -31,12 +35,19 @@ unsafe impl Linked for Job {}
 
 impl Job {
     #[inline]
-    pub fn new(
-        run: unsafe fn(NonNull<Job>, &Fiber),
-        family: &Family,
-        counter: Option<&WaitQueue>,
-    ) -> Self {
-        Self { links: Links::default(), run, family, counter: counter.map_or(ptr::null(), |c| c) }
+    pub fn new(run: RunJob, family: &Family, counter: *const WaitQueue) -> Self {
+        Self { links: Links::default(), run, family, counter }
+    }
+
+    pub fn counter(&self) -> *const WaitQueue {
+        self.counter
+    }
+
+    /// The pool that an unfinished job belongs to, and whether it is background work.
+    pub(super) fn origin(&self) -> (NonNull<Pool>, bool) {
+        // SAFETY: W3.
+        let family = unsafe { &*self.family };
+        (family.latch.pool(), family.parent().context.rank.is_some())
     }
 }
 
@@ -89,8 +100,8 @@ impl Family {
             unsafe {
                 if job.as_ref().counter.is_null() && !fiber.is_traced() {
                     self.catch(|| (job.as_ref().run)(job, fiber));
-                } else {
-                    fiber.run_as_activation(job);
+                } else if !fiber.run_as_activation(job) {
+                    continue;
                 }
             }
             children -= 1;
@@ -119,22 +130,29 @@ pub(super) struct Held {
 }
 
 impl Fiber {
+    /// Returns whether the job has ended.
+    ///
     /// # Safety
     /// The caller took `job` from a queue.
-    unsafe fn run_as_activation(&self, job: NonNull<Job>) {
+    unsafe fn run_as_activation(&self, job: NonNull<Job>) -> bool {
         // SAFETY: the job is ours, and its family and counter outlive it (W3).
         unsafe {
             let Job { run, family, counter, .. } = *job.as_ptr();
             let parent = (*family).parent();
             let mut activation = Activation::new(parent.context, Some(parent));
             (activation.family, activation.counter) = (family, counter);
-            activation.run(self, || {
+            let ended = activation.run(self, || {
                 let _zone = self.job_zone();
                 (*family).catch(|| run(job, self))
             });
+            if ended == Some(false) {
+                Stackless::park(job);
+                return false;
+            }
             if !counter.is_null() {
                 WaitQueue::update(counter, Rule::Zero, |count| Some(count.saturating_sub(1)));
             }
+            true
         }
     }
 
@@ -147,8 +165,9 @@ impl Fiber {
         // SAFETY: the job is ours, and owes its family one count.
         unsafe {
             let latch = &raw const (*job.as_ref().family).latch;
-            self.run_as_activation(job);
-            Latch::count_down(latch, 1);
+            if self.run_as_activation(job) {
+                Latch::count_down(latch, 1);
+            }
         }
     }
 

@@ -1,6 +1,9 @@
 //! A count that one fiber waits on, to the end: it guards borrows, so nothing interrupts it.
 
+use std::ptr::NonNull;
+
 use super::fiber::Fiber;
+use super::pool::Pool;
 use super::wait::{Awaited, Site, Wait};
 use crate::base::atomic::{AcqRel, Acquire, AtomicIsize, Relaxed, spin_until};
 
@@ -28,6 +31,11 @@ impl Latch {
 
     pub(super) fn try_add(&self) -> bool {
         self.count.fetch_update(Acquire, Relaxed, |count| (count > 0).then_some(count + 1)).is_ok()
+    }
+
+    pub(super) fn pool(&self) -> NonNull<Pool> {
+        // SAFETY: a latch is on its waiter's stack, and the field never changes.
+        unsafe { (*self.waiter).pool }
     }
 
     /// Whether one holder is all that is left.

@@ -14,6 +14,7 @@ use super::fiber::Fiber;
 use super::job::Job;
 use super::pins::Pins;
 use super::rhythm::{Forecast, Idle};
+use super::stackless::Line;
 use crate::base::arenas::ArenaPool;
 use crate::base::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, SeqCst, Tally};
 use crate::base::biased::Biased;
@@ -119,6 +120,8 @@ pub(crate) struct Pool {
     pub calls: CachePadded<AtomicU64>,
     /// Runs on a worker when it first parks a fiber.
     pub(super) on_first_wait: FirstWaitHook,
+    /// Those of frames, and those of background jobs.
+    pub(super) woken_futures: [CachePadded<Line>; 2],
     pub(super) beds: Beds,
     pub(super) oversubscribed: bool,
     pub(super) starved: AtomicUsize,
@@ -182,6 +185,7 @@ impl Pool {
             slots: slots.into(),
             calls: Default::default(),
             on_first_wait,
+            woken_futures: Default::default(),
             beds: Beds::new(limits.workers),
             oversubscribed: limits.workers > cores,
             starved: AtomicUsize::new(0),

@@ -33,6 +33,9 @@ pub(crate) enum Awaited {
     Gate,
     BackgroundJob,
     Future,
+    Futures,
+    #[cfg(feature = "io")]
+    Blocking,
     Room,
 }
 
@@ -47,8 +50,11 @@ impl Awaited {
             Self::AutoResetEvent => "a FiberAutoResetEvent",
             Self::Semaphore => "a FiberSemaphore",
             Self::Sleep => "the end of a sleep",
-            Self::Gate => "the FiberCounter of its gate",
+            Self::Gate => "its gate or future",
             Self::BackgroundJob => "a background job",
+            Self::Futures => "the futures that it spawned",
+            #[cfg(feature = "io")]
+            Self::Blocking => "a blocking call",
             Self::Future => "a future",
             Self::Turn => "its turn",
             Self::Room => "room to spawn (see `max_jobs`)",

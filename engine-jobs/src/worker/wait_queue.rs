@@ -1,13 +1,16 @@
 //! The one waiting mechanism: a number, and the waiters for whom it is not yet right.
 
 use std::cell::{Cell, UnsafeCell};
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
+use std::task::Waker;
 use std::thread::{self, Thread};
 use std::time::Instant;
 
 use super::fiber::Fiber;
 use super::gate::Posting;
-use crate::base::atomic::{Acquire, AtomicU8, Relaxed, Release};
+use crate::base::atomic::{Acquire, AtomicU8, Relaxed, Release, spin_until};
+use crate::base::error::discard;
 use crate::base::list::{Linked, Links, List};
 use crate::base::word_lock::WordLock;
 
@@ -37,7 +40,7 @@ impl Rule {
 const QUEUED: u8 = 0;
 /// Passed, and about to be woken.
 const CHOSEN: u8 = 1;
-/// A thread has been told, and its signaller will not touch it again.
+/// A thread or future has been told, and its signaller will not touch it again.
 const WOKEN: u8 = 2;
 const WITHDRAWN: u8 = 3;
 /// Not in the queue, but behind a waiter of the same worker that is.
@@ -47,6 +50,8 @@ pub(super) enum Target {
     Fiber(*const Fiber),
     /// The signaller takes the handle.
     Thread(*const Cell<Option<Thread>>),
+    /// The signaller takes the waker.
+    Task(*const Cell<Option<Waker>>),
     Ticket(*const Posting),
 }
 
@@ -107,6 +112,15 @@ impl Waiter {
         }
     }
 
+    pub fn is_woken(&self) -> bool {
+        self.state.load(Acquire) == WOKEN
+    }
+
+    /// For a future's waiter that has been chosen: its signaller is about to be done with it.
+    pub fn await_waking(&self) {
+        spin_until(|| self.is_woken());
+    }
+
     #[inline]
     pub fn was_withdrawn(&self) -> bool {
         self.state.load(Relaxed) == WITHDRAWN
@@ -120,6 +134,12 @@ impl Waiter {
         unsafe {
             match &this.as_ref().target {
                 Target::Fiber(fiber) => Fiber::wake(*fiber),
+                Target::Task(waker) => {
+                    let waker = (**waker).take();
+                    this.as_ref().state.store(WOKEN, Release);
+                    // Another executor's code must not keep the other waiters from being woken.
+                    discard(panic::catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake))));
+                }
                 Target::Ticket(posting) => (**posting).post(),
                 Target::Thread(thread) => {
                     let thread = (**thread).take();
@@ -133,6 +153,12 @@ impl Waiter {
 
 /// A counter's lock never sticks, so that a waiter who sees zero may free it at once.
 pub(crate) struct WaitQueue(WordLock<List<Waiter>>);
+
+impl Default for WaitQueue {
+    fn default() -> Self {
+        Self::new(0)
+    }
+}
 
 impl std::panic::RefUnwindSafe for WaitQueue {}
 impl std::panic::UnwindSafe for WaitQueue {}
@@ -257,6 +283,24 @@ impl WaitQueue {
         }
     }
 
+    /// Gives a future's waiter a new waker, unless it has been chosen.
+    ///
+    /// # Safety
+    /// `waiter` was queued here.
+    pub(super) unsafe fn swap_waker(&self, waiter: &Waiter, waker: Waker) -> bool {
+        let mut spare = Some(waker);
+        // SAFETY: while it is queued, its waker is reached only under the lock.
+        unsafe {
+            WordLock::with(&self.0, false, |_, _| match waiter.target {
+                Target::Task(slot) if waiter.is_queued() => {
+                    spare = (*slot).replace(spare.take());
+                    true
+                }
+                _ => false,
+            })
+        }
+    }
+
     /// Blocks this thread until it passes, or until `deadline`, which gives false.
     pub fn block_thread(&self, rule: Rule, mut deadline: Option<Instant>) -> bool {
         let thread = Cell::new(Some(thread::current()));
@@ -265,7 +309,7 @@ impl WaitQueue {
         if unsafe { self.pass_or_queue(rule, Some(&waiter)) } {
             return true;
         }
-        while waiter.state.load(Acquire) != WOKEN {
+        while !waiter.is_woken() {
             match deadline.map(|deadline| deadline.checked_duration_since(Instant::now())) {
                 None => thread::park(),
                 Some(Some(left)) => thread::park_timeout(left),

@@ -1,0 +1,36 @@
+//! A waker that signals a wait queue.
+
+use std::task::{RawWaker, RawWakerVTable, Waker};
+
+use super::wait_queue::{Rule, WaitQueue};
+use crate::base::immortal::Immortals;
+
+static QUEUES: Immortals<WaitQueue> = Immortals::new();
+
+/// Each wake leaves one signal in its queue, to be taken with `Rule::TakeOne`.
+pub(crate) struct Bell(pub &'static WaitQueue);
+
+impl Bell {
+    pub fn take() -> Self {
+        Self(QUEUES.with_spare(Vec::pop).expect("there is always a spare"))
+    }
+
+    pub fn waker(&self) -> Waker {
+        static VTABLE: RawWakerVTable =
+            RawWakerVTable::new(|queue| RawWaker::new(queue, &VTABLE), ring, ring, |_| {});
+
+        unsafe fn ring(queue: *const ()) {
+            // SAFETY: it is a bell's queue, and those live for ever.
+            unsafe { &*queue.cast::<WaitQueue>() }.signal(Rule::TakeOne, |_| Some(1));
+        }
+
+        // SAFETY: any thread may call any of the functions at any time.
+        unsafe { Waker::new(std::ptr::from_ref(self.0).cast(), &VTABLE) }
+    }
+}
+
+impl Drop for Bell {
+    fn drop(&mut self) {
+        QUEUES.give([self.0]);
+    }
+}

@@ -1,0 +1,188 @@
+//! Children that are futures: each run is one poll, and between runs they hold no stack.
+
+use std::cell::{Cell, RefCell};
+use std::ptr::{self, NonNull};
+use std::task::{RawWaker, RawWakerVTable, Waker};
+
+use parking_lot::Mutex;
+
+use super::drive::Worker;
+use super::fiber::Fiber;
+use super::job::Job;
+use super::pool::Pool;
+use crate::base::atomic::{AcqRel, AtomicBool, AtomicPtr, AtomicUsize, Relaxed, SeqCst};
+use crate::base::immortal::Immortals;
+use crate::base::list::List;
+
+const CELLS_CACHED: usize = 256;
+/// Futures that keep waking each other go to the back of the line this often.
+const WAKES_PER_TURN: u32 = 64;
+
+/// The two states of a cell that holds no parked job.
+const POLLING: *mut Job = ptr::null_mut();
+const WOKEN: *mut Job = ptr::dangling_mut();
+
+static CELLS: Immortals<WakeCell> = Immortals::new();
+
+/// What a future's waker points to. Whoever takes the job out must queue it (W10).
+#[derive(Default)]
+pub(crate) struct WakeCell {
+    parked: AtomicPtr<Job>,
+    /// The address of its job's family.
+    family: AtomicUsize,
+}
+
+impl WakeCell {
+    fn wake(&self) {
+        if let Some(job) =
+            NonNull::new(self.parked.swap(WOKEN, SeqCst)).filter(|job| job.as_ptr() != WOKEN)
+        {
+            // SAFETY: W10.
+            unsafe { queue_again(job, true) };
+        }
+    }
+
+    /// Wakes the futures of the family at `address`, by going through every cell there is.
+    pub fn wake_family(address: usize) {
+        CELLS.all().filter(|cell| cell.family.load(Relaxed) == address).for_each(Self::wake);
+    }
+
+    /// Call before each poll.
+    #[inline]
+    pub fn begin_poll(&'static self) -> Waker {
+        static VTABLE: RawWakerVTable =
+            RawWakerVTable::new(|cell| RawWaker::new(cell, &VTABLE), wake, wake, |_| {});
+
+        unsafe fn wake(cell: *const ()) {
+            // SAFETY: it is a cell, and those live for ever.
+            unsafe { &*cell.cast::<WakeCell>() }.wake();
+        }
+
+        self.parked.swap(POLLING, SeqCst);
+        // SAFETY: any thread may call any of the functions at any time.
+        unsafe { Waker::new(ptr::from_ref(self).cast(), &VTABLE) }
+    }
+}
+
+/// The start of a future's storage.
+#[repr(C)]
+pub(crate) struct Stackless {
+    pub job: Job,
+    pub cell: &'static WakeCell,
+}
+
+impl Stackless {
+    /// # Safety
+    /// `job` is one of these, which the caller has just polled and found pending.
+    pub(super) unsafe fn park(job: NonNull<Job>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let parked = &job.cast::<Self>().as_ref().cell.parked;
+            if parked.compare_exchange(POLLING, job.as_ptr(), AcqRel, Relaxed).is_err() {
+                queue_again(job, false);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// The caller has the job to itself (W10).
+unsafe fn queue_again(job: NonNull<Job>, may_go_next: bool) {
+    // SAFETY: an unfinished job keeps its family, and so the pool, alive (W3).
+    unsafe {
+        let (pool, is_background) = job.as_ref().origin();
+        if let Some(worker) = Worker::current().as_ref().filter(|worker| worker.pool_pointer() == pool)
+            && may_go_next
+            && !is_background
+            // It would bury a child that a panicking job has yet to take back (W5).
+            && !std::thread::panicking()
+            && worker.cells.count_wake()
+        {
+            worker.queue().push(job);
+            return worker.share(worker.queue());
+        }
+        Pool::kept_alive(pool, |pool| {
+            let line = &pool.woken_futures[usize::from(is_background)];
+            let mut jobs = line.jobs.lock();
+            jobs.push_back(job);
+            line.has_any.store(true, SeqCst);
+            drop(jobs);
+            if is_background { pool.beds.wake_one_for_background() } else { pool.beds.wake_one(0) }
+        });
+    }
+}
+
+/// Woken futures for any worker, oldest first.
+#[derive(Default)]
+pub(super) struct Line {
+    jobs: Mutex<List<Job>>,
+    has_any: AtomicBool,
+}
+
+impl Line {
+    #[inline]
+    pub fn has_any(&self) -> bool {
+        self.has_any.load(SeqCst)
+    }
+
+    #[inline]
+    pub fn take(&self) -> Option<NonNull<Job>> {
+        let mut jobs = self.has_any().then(|| self.jobs.lock())?;
+        let job = jobs.pop_front();
+        if jobs.is_empty() {
+            self.has_any.store(false, Relaxed);
+        }
+        job
+    }
+}
+
+/// One worker's spare cells.
+pub(super) struct CellCache {
+    spare: RefCell<Vec<&'static WakeCell>>,
+    wakes: Cell<u32>,
+}
+
+impl CellCache {
+    pub fn new() -> Self {
+        let cache =
+            Self { spare: RefCell::new(Vec::with_capacity(CELLS_CACHED)), wakes: Cell::new(0) };
+        Self::refill(&mut cache.spare.borrow_mut());
+        cache
+    }
+
+    #[cold]
+    fn refill(spare: &mut Vec<&'static WakeCell>) {
+        CELLS.with_spare(|stock| spare.extend(stock.drain(stock.len() - CELLS_CACHED / 2..)));
+    }
+
+    fn count_wake(&self) -> bool {
+        self.wakes.set(self.wakes.get().wrapping_add(1));
+        !self.wakes.get().is_multiple_of(WAKES_PER_TURN)
+    }
+}
+
+impl Drop for CellCache {
+    fn drop(&mut self) {
+        CELLS.give(self.spare.take());
+    }
+}
+
+impl Fiber {
+    #[inline]
+    pub fn take_cell(&self, family: usize) -> &'static WakeCell {
+        let mut spare = self.worker().cells.spare.borrow_mut();
+        if spare.is_empty() {
+            CellCache::refill(&mut spare);
+        }
+        spare.pop().inspect(|cell| cell.family.store(family, Relaxed)).expect("it was refilled")
+    }
+
+    #[inline]
+    pub fn give_cell(&self, cell: &'static WakeCell) {
+        let mut spare = self.worker().cells.spare.borrow_mut();
+        if spare.len() == CELLS_CACHED {
+            CELLS.give(spare.drain(CELLS_CACHED / 2..));
+        }
+        spare.push(cell);
+    }
+}
