@@ -21,6 +21,11 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// The verdict on a figure that does not depend on the machine's state.
+    pub fn at_most(cell: &str, target: &str, ours_ns: f64, limit_ns: f64) -> Self {
+        Self::new(cell, State::Near, target.to_owned(), ours_ns, limit_ns)
+    }
+
     fn new(cell: &str, state: State, target: String, ours_ns: f64, limit_ns: f64) -> Self {
         let met = state != State::Mixed && ours_ns <= limit_ns;
         Self { cell: cell.to_owned(), target, ours_ns, limit_ns, met }

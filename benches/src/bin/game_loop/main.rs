@@ -1,0 +1,94 @@
+//! `game_loop`: measures what a game needs around its graph, and prints each figure by its target.
+
+mod background;
+mod bench;
+mod frames;
+mod idle;
+mod pinning;
+mod pipeline;
+mod resume;
+mod uneven;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use engine_jobs_benches::report;
+use engine_jobs_tools::generate::Shape;
+use engine_jobs_tools::startup::count_up_to;
+
+use bench::Bench;
+use frames::Pace;
+use pinning::{Neighbour, Role};
+
+type Case = (&'static str, fn(&mut Bench) -> Result<()>);
+
+const CASES: &[Case] = &[
+    ("pipeline", pipeline::two_halves),
+    ("background/wide/paced", |b| background::saturated(b, Shape::Wide, Pace::Hz60)),
+    ("background/wide/unpaced", |b| background::saturated(b, Shape::Wide, Pace::BackToBack)),
+    ("background/game/paced", |b| background::saturated(b, Shape::Game, Pace::Hz60)),
+    ("background/game/unpaced", |b| background::saturated(b, Shape::Game, Pace::BackToBack)),
+    ("resume/parent", resume::parent),
+    ("resume/stolen-child", resume::stolen_child),
+    ("resume/tied", resume::tied),
+    ("idle/paced", idle::paced),
+    ("idle/paused", idle::paused),
+    ("pinning/two-games", |b| pinning::beside(b, Neighbour::Game)),
+    ("pinning/busy-process", |b| pinning::beside(b, Neighbour::Busy)),
+    ("uneven/jump", uneven::jump),
+    ("uneven/slow-worker", uneven::slow_worker),
+];
+
+/// Measures pipelines, background work, resuming, idling and pinning. Run nothing else meanwhile.
+#[derive(Parser)]
+#[command(name = "game_loop", version)]
+struct Options {
+    /// Parts of case names to run, such as `idle` or `background/wide`
+    #[arg(value_name = "FILTER")]
+    filters: Vec<String>,
+
+    /// How many turns each of the things compared gets. More give a steadier p99
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = count_up_to(10_000))]
+    rounds: usize,
+
+    /// Exit with a failure if a target is missed
+    #[arg(long)]
+    check: bool,
+
+    /// Act as a child process of the pinning cases
+    #[arg(long, hide = true)]
+    child: Option<Role>,
+}
+
+fn main() -> ExitCode {
+    run(&Options::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}
+
+fn run(Options { filters, rounds, check, child }: &Options) -> Result<ExitCode> {
+    if let Some(role) = child {
+        return pinning::act(*role).map(|()| ExitCode::SUCCESS);
+    }
+    let names: Vec<_> = CASES.iter().map(|&(name, _)| name).collect();
+    for filter in filters {
+        let matches = names.iter().any(|name| name.contains(filter));
+        ensure!(matches, "no case matches {filter:?}; the cases are {}", names.join(", "));
+    }
+    if cfg!(debug_assertions) {
+        eprintln!("warning: this is a debug build; use --release for times that mean something");
+    }
+    let mut bench = Bench::new(*rounds);
+    for &(name, case) in CASES {
+        if filters.is_empty() || filters.iter().any(|part| name.contains(part)) {
+            bench.begin(name)?;
+            case(&mut bench)?;
+        }
+    }
+    writeln!(io::stdout(), "{}", report::summary(&bench.verdicts))?;
+    let failed = *check && bench.verdicts.iter().any(|verdict| !verdict.met);
+    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
