@@ -5,20 +5,54 @@ use std::cell::{Cell, Ref, RefCell};
 use bumpalo::Bump;
 use parking_lot::Mutex;
 
-/// What is put in frame scratch lasts for this many calls, so that it can cross a pipeline.
-pub(crate) const CALLS_KEPT: u64 = 4;
+use super::atomic::{AtomicU32, AtomicU64, Relaxed};
 
-/// One worker's arenas for the last few calls. Each is emptied when its turn comes round again.
-pub(crate) struct FrameArenas([(Cell<u64>, RefCell<Bump>); CALLS_KEPT as usize]);
+/// What is put in frame scratch lasts for this many frames, so that it can cross a pipeline.
+pub(crate) const FRAMES_KEPT: u64 = 4;
+/// After this many other calls, a pipeline with frames in flight is taken to be abandoned.
+const MOST_CALLS_BETWEEN_STEPS: u32 = 256;
+
+/// Counts frames for the sake of their scratch. Only the caller moves it, while no frame's job runs.
+#[derive(Default)]
+pub(crate) struct ScratchClock {
+    frame: AtomicU64,
+    calls_to_ignore: AtomicU32,
+}
+
+impl ScratchClock {
+    pub fn frame(&self) -> u64 {
+        self.frame.load(Relaxed)
+    }
+
+    pub fn next_frame(&self) {
+        self.frame.store(self.frame() + 1, Relaxed);
+    }
+
+    /// Each call counts as a frame, unless a pipeline is counting its own steps.
+    pub fn note_call(&self) {
+        match self.calls_to_ignore.load(Relaxed) {
+            0 => self.next_frame(),
+            calls => self.calls_to_ignore.store(calls - 1, Relaxed),
+        }
+    }
+
+    pub fn note_step(&self, has_frames_in_flight: bool) {
+        self.calls_to_ignore
+            .store(MOST_CALLS_BETWEEN_STEPS * u32::from(has_frames_in_flight), Relaxed);
+    }
+}
+
+/// One worker's arenas for the last few frames. Each is emptied when its turn comes round again.
+pub(crate) struct FrameArenas([(Cell<u64>, RefCell<Bump>); FRAMES_KEPT as usize]);
 
 impl FrameArenas {
     pub fn new(bytes: usize) -> Self {
         Self(std::array::from_fn(|_| (Cell::new(0), Bump::with_capacity(bytes).into())))
     }
 
-    pub fn for_call(&self, call: u64) -> Ref<'_, Bump> {
-        let (filled_in, arena) = &self.0[(call % CALLS_KEPT) as usize];
-        if filled_in.replace(call) != call {
+    pub fn for_frame(&self, frame: u64) -> Ref<'_, Bump> {
+        let (filled_in, arena) = &self.0[(frame % FRAMES_KEPT) as usize];
+        if filled_in.replace(frame) != frame {
             arena.borrow_mut().reset();
         }
         arena.borrow()

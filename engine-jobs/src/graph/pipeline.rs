@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::frame::Frame;
 use super::shape::Traits;
 use super::stages::Stager;
-use crate::base::arenas::CALLS_KEPT;
+use crate::base::arenas::FRAMES_KEPT;
 use crate::base::atomic::{AtomicU8, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::context::Cx;
@@ -66,8 +66,9 @@ pub struct Pipeline<'env, S> {
 impl<'env, S> Frame<'env, S> {
     /// Takes `state` in, to run with up to `depth` frames in flight: from 1 to 4.
     pub fn pipeline(mut self, state: S, depth: usize) -> Result<Pipeline<'env, S>> {
-        if !(1..=CALLS_KEPT as usize).contains(&depth) {
-            let text = format!("a pipeline's depth is {depth}, but must be from 1 to {CALLS_KEPT}");
+        if !(1..=FRAMES_KEPT as usize).contains(&depth) {
+            let text =
+                format!("a pipeline's depth is {depth}, but must be from 1 to {FRAMES_KEPT}");
             return Err(Error::new(ErrorKind::InvalidSetting, text));
         }
         let jobs = self.declared.names.len();
@@ -135,13 +136,18 @@ impl<S> Pipeline<'_, S> {
         if starts_a_frame {
             self.review_stages(cx)?;
         }
+        let clock = &cx.fiber().worker().pool().scratch_clock;
+        if self.waiting != 0 {
+            clock.next_frame();
+        }
         let occupied = std::mem::take(&mut self.waiting) | u8::from(starts_a_frame);
         self.signals.occupied.store(occupied, Relaxed);
-        // A failure leaves `waiting` empty: later stages must not build on jobs that were skipped.
-        self.frame.run(cx, &mut self.state)?;
+        let result = self.frame.run(cx, &mut self.state);
         let last_stage = self.stages.iter().copied().max().unwrap_or(0);
-        self.waiting = occupied << 1 & ((2 << last_stage) - 1);
-        Ok(())
+        // After a failure, later stages must not build on jobs that were skipped.
+        self.waiting = if result.is_ok() { occupied << 1 & ((2 << last_stage) - 1) } else { 0 };
+        clock.note_step(self.waiting != 0);
+        result
     }
 
     fn review_stages(&mut self, cx: &Cx) -> Result<()> {

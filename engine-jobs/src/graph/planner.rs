@@ -120,6 +120,8 @@ pub(super) struct Planner {
     /// For each batch, bit `n` says that it follows the batch `n + 1` before it.
     ancestors: Vec<u64>,
     needed: Vec<u32>,
+    /// The last tied job that a worker was kept free for, and for how long.
+    kept_free: Option<(u64, u32)>,
     /// When each batch ends.
     ends: Vec<u64>,
 }
@@ -139,7 +141,7 @@ impl Planner {
         self.tied.iter_mut().for_each(|tied| tied.ready.reset(tied.unplaced));
         self.free_workers.clear();
         self.free_workers.extend((0..problem.workers as u16).rev());
-        self.just_ended = 0;
+        (self.just_ended, self.kept_free) = (0, None);
         self.running.clear();
         self.running.reserve(problem.workers);
         self.edges.clear();
@@ -170,6 +172,11 @@ impl Planner {
             } else if let Some(lane) = self.free_lane(problem) {
                 self.fill_batch(problem, plan, lane)
             } else if let Some(Reverse((end, batch))) = self.running.pop() {
+                self.kept_free = self
+                    .shared
+                    .peek()
+                    .and_then(|(_, job)| self.delayed_by(problem, job))
+                    .or(self.kept_free);
                 self.now = end;
                 self.end_batch(problem, plan, batch)
             } else {
@@ -241,11 +248,16 @@ impl Planner {
             .then_some((wait, urgent))
     }
 
+    fn delayed_by(&self, problem: Problem<'_>, job: u32) -> Option<(u64, u32)> {
+        self.tied.iter().find_map(|tied| self.would_delay(problem, job, tied))
+    }
+
     fn courtesy(&self, problem: Problem<'_>, job: u32, lane: Lane) -> Courtesy {
         if lane.tied || problem.nanos(job) < LONG_BATCH {
             return Courtesy::default();
         }
-        let delayed = self.tied.iter().find_map(|tied| self.would_delay(problem, job, tied));
+        // In the real frame, a worker that the plan keeps free could steal any of the later batches.
+        let delayed = self.delayed_by(problem, job).or(self.kept_free);
         let for_tied = delayed.map_or(0, |(wait, _)| wait + wait / 4 + LONG_BATCH / 4);
         let patience = (problem.nanos(job) / 8).min(LONGEST_PATIENCE).max(for_tied);
         Courtesy { patience: (patience / 1000) as u32, yields_to: delayed.map(|(_, job)| job) }

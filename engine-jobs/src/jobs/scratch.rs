@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 
 use bumpalo::Bump;
 
-use crate::base::arenas::CALLS_KEPT;
+use crate::base::arenas::FRAMES_KEPT;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::context::Cx;
 
@@ -15,7 +15,7 @@ use crate::context::Cx;
 pub struct FrameSlice<T> {
     items: NonNull<[T]>,
     system: u64,
-    call: u64,
+    frame: u64,
 }
 
 // SAFETY: it gives out only shared references.
@@ -34,7 +34,7 @@ impl<T> Clone for FrameSlice<T> {
 /// One that has already expired.
 impl<T> Default for FrameSlice<T> {
     fn default() -> Self {
-        Self { items: NonNull::from(&[][..]), system: 0, call: 0 }
+        Self { items: NonNull::from(&[][..]), system: 0, frame: 0 }
     }
 }
 
@@ -48,11 +48,12 @@ impl<T> FrameSlice<T> {
     /// The items. It is `None` once they have expired, in another system, and in background jobs.
     pub fn get<'cx>(&self, cx: &'cx Cx) -> Option<&'cx [T]> {
         let pool = cx.fiber().worker().pool();
-        let is_alive = pool.serial == self.system && pool.call_number() - self.call < CALLS_KEPT;
+        let is_alive =
+            pool.serial == self.system && pool.scratch_clock.frame() - self.frame < FRAMES_KEPT;
         if !is_alive || cx.fiber().is_background() {
             return None;
         }
-        // SAFETY: its arena is not emptied during this call, and `cx` does not outlast the call.
+        // SAFETY: its arena is not emptied while a job of this frame, and so `cx`, exists.
         Some(unsafe { self.items.as_ref() })
     }
 }
@@ -83,8 +84,9 @@ impl Cx {
         f(&Loan(self, self.fiber().worker().pool().arenas.take()).1)
     }
 
-    /// Collects `items` into memory that any job can read for the rest of this frame and, so that
-    /// it can cross a pipeline, in the system's next three calls. Fails in a background job.
+    /// Collects `items` into memory that any job can read in this frame and, so that it can cross a
+    /// pipeline, the next three. Each call of the system counts as a frame, but while a pipeline has
+    /// frames in flight only its steps do. Fails in a background job.
     ///
     /// ```
     /// # use engine_jobs::{FrameGraph, FrameSlice, JobSystem, access};
@@ -113,9 +115,9 @@ impl Cx {
             let text = "is a background job, and so has no frame scratch";
             return Err(self.fiber().blame(Error::new(ErrorKind::InvalidCall, text)));
         }
-        let (system, call) = (worker.pool().serial, worker.pool().call_number());
-        let arena = worker.scratch.for_call(call);
+        let (system, frame) = (worker.pool().serial, worker.pool().scratch_clock.frame());
+        let arena = worker.scratch.for_frame(frame);
         let items = bumpalo::collections::Vec::from_iter_in(items, &arena).into_bump_slice().into();
-        Ok(FrameSlice { items, system, call })
+        Ok(FrameSlice { items, system, frame })
     }
 }

@@ -17,7 +17,7 @@ use crate::context::Cx;
 use crate::graph::Priority;
 use crate::sync::{Waiter, wait};
 use crate::worker::{
-    Activation, Awaited, Cancel, CancelFlag, Context, Errand, Fiber, Pool, Rule, WaitQueue,
+    Activation, Awaited, Cancel, CancelFlag, Context, Errand, Fiber, Pool, Rule, Urgency, WaitQueue,
 };
 
 const QUEUED: u8 = 0;
@@ -34,7 +34,7 @@ enum Body<T> {
 struct Shared<T> {
     name: JobName,
     pool: Weak<Pool>,
-    rank: AtomicU8,
+    urgency: Urgency,
     state: AtomicU8,
     is_for_caller: bool,
     cancel: CancelFlag,
@@ -89,8 +89,12 @@ impl<T: Send + 'static> Errand for Shared<T> {
         self.state.compare_exchange(QUEUED, RUNNING, SeqCst, SeqCst).is_ok()
     }
 
-    fn rank(&self) -> &AtomicU8 {
-        &self.rank
+    fn is_queued(&self) -> bool {
+        self.state.load(SeqCst) == QUEUED
+    }
+
+    fn urgency(&self) -> &Urgency {
+        &self.urgency
     }
 
     fn is_for_caller(&self) -> bool {
@@ -103,7 +107,7 @@ impl<T: Send + 'static> Errand for Shared<T> {
             named: &self.name,
             cancel: Some(&cancel),
             locals: None,
-            rank: Some(&self.rank),
+            urgency: Some(&self.urgency),
         };
         let ended = Activation::new(context, None).run(fiber, || {
             let _zone = fiber.job_zone();
@@ -174,7 +178,7 @@ impl BackgroundBuilder {
         let rank = 1 + Priority::High as u8 - self.priority as u8;
         let shared = Arc::new(Shared {
             name: self.name,
-            rank: AtomicU8::new(if self.is_for_caller { 0 } else { rank }),
+            urgency: Urgency::new(if self.is_for_caller { 0 } else { rank }),
             is_for_caller: self.is_for_caller,
             state: AtomicU8::new(QUEUED),
             cancel: pool
@@ -226,8 +230,8 @@ impl<T: Send + 'static> BackgroundJob<T> {
         self.is_finished().then(|| self.0.result.lock().take())?
     }
 
-    /// Waits for the result and takes it. The job becomes as urgent as the waiter, and if that is a
-    /// frame's job or a thread, it goes before all other background work and past the cap.
+    /// Waits for the result and takes it. The job starts regardless of the cap, and becomes as urgent
+    /// as the waiter: if that is a frame's job or a thread, it goes before all other background work.
     #[track_caller]
     pub fn wait(&self, waiter: &impl Waiter) -> Result<T> {
         self.wait_within(waiter.job(), None)
@@ -246,7 +250,7 @@ impl<T: Send + 'static> BackgroundJob<T> {
             if job.is_none() && needs_the_caller && pool.caller == thread_address() {
                 return Err(self.refusal("needs the thread that would block; wait inside `enter`"));
             }
-            self.promote(&pool, job.map_or(0, |cx| cx.fiber().rank()));
+            pool.note_wait_for(self.0.clone(), job.map(Cx::fiber));
         }
         wait(job, &self.0.ended, Rule::Positive, Awaited::BackgroundJob, timeout)?;
         self.take()
@@ -255,15 +259,11 @@ impl<T: Send + 'static> BackgroundJob<T> {
     /// As [`Self::wait`], from a future on any executor. If that is one of ours, the job becomes as
     /// urgent as it.
     pub async fn wait_async(&self) -> Result<T> {
-        if let Some((pool, rank)) = self.0.pool.upgrade().zip(Fiber::with_current(Fiber::rank)) {
-            self.promote(&pool, rank);
+        if let Some(pool) = self.0.pool.upgrade() {
+            Fiber::with_current(|fiber| pool.note_wait_for(self.0.clone(), Some(fiber)));
         }
         self.0.ended.pass_async(Rule::Positive, Some).await;
         self.take()
-    }
-
-    fn promote(&self, pool: &Pool, rank: usize) {
-        pool.promote(self.0.clone(), rank, || self.0.state.load(SeqCst) == QUEUED);
     }
 
     fn take(&self) -> Result<T> {

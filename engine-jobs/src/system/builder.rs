@@ -137,8 +137,8 @@ impl Builder {
         Self { scratch_size: bytes, ..self }
     }
 
-    /// How many jobs can be suspended at once. Past that, new jobs wait their turn; if nothing can
-    /// move for a second, waits fail with an error that names this setting.
+    /// How many jobs can be suspended at once. Past that, new jobs wait their turn; if none can
+    /// start for a second (five, if other jobs run or poll), waits fail with an error that names this.
     /// Default: 131,072, or 256 with a fixed budget.
     pub fn max_fibers(self, count: usize) -> Self {
         Self { max_fibers: Some(count), ..self }

@@ -81,7 +81,8 @@ impl<'a> Cancellable<'a> {
         let cancel = (flag.is_some() || self.deadline.is_some())
             .then(|| Cancel::new(flag, self.deadline, None));
         let (mut root, mut outcome) = (Some(root), None);
-        let context = Context { named: &name, cancel: cancel.as_ref(), locals: None, rank: None };
+        let context =
+            Context { named: &name, cancel: cancel.as_ref(), locals: None, urgency: None };
         self.caller.call(context, &mut |fiber| {
             let root = root.take().expect("the root job runs once");
             outcome = Some(panic::catch_unwind(AssertUnwindSafe(|| root(Cx::of(fiber)))));

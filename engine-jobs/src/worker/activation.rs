@@ -3,11 +3,12 @@
 use std::any::Any;
 use std::ptr;
 
+use super::background::Urgency;
 use super::cancel::Cancel;
 use super::fiber::Fiber;
 use super::job::Family;
 use super::wait_queue::WaitQueue;
-use crate::base::atomic::{AtomicU8, AtomicU32, Relaxed};
+use crate::base::atomic::{AtomicU32, Relaxed};
 use crate::base::error::Error;
 use crate::base::name::JobName;
 use crate::base::trace::{Event, Track, Zone};
@@ -36,7 +37,7 @@ pub(crate) struct Context<'a> {
     pub cancel: Option<&'a Cancel<'a>>,
     pub locals: Option<&'a Local<'a>>,
     /// Present in background work.
-    pub rank: Option<&'a AtomicU8>,
+    pub urgency: Option<&'a Urgency>,
 }
 
 /// One job, or one stretch of a job with a context of its own, on a fiber's stack.
@@ -106,7 +107,7 @@ impl Fiber {
     #[inline]
     fn begin_job(&self, context: Context<'_>) {
         let (worker, count) = (self.worker(), &self.worker().fibers_in_frames);
-        self.set_rank(context.rank);
+        self.set_rank(context.urgency.map(|urgency| &urgency.rank));
         count.set(count.get() + usize::from(!self.is_background()));
         self.track.set(Track::take(worker.index()).inspect(|track| track.enter()));
     }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -19,19 +19,37 @@ use crate::base::atomic::{AtomicBool, AtomicU8, AtomicUsize, SeqCst};
 pub(crate) const RANKS: usize = 4;
 /// However busy frames keep a worker, background work gets one turn on it this often.
 const LONGEST_NEGLECT: Duration = Duration::from_millis(4);
-/// Every so many turns go to the least urgent work, which the rest may be polling for.
+/// Every so many turns go to each lower priority in turn, which the rest may be polling for.
 const TURNS_PER_EXCEPTION: u32 = 32;
+
+/// How urgent a background job and its children are.
+pub(crate) struct Urgency {
+    pub rank: AtomicU8,
+    /// The job that it last waited for, which is promoted along with it.
+    awaits: Mutex<Option<Weak<dyn Errand>>>,
+}
+
+impl Urgency {
+    pub fn new(rank: u8) -> Self {
+        Self { rank: AtomicU8::new(rank), awaits: Mutex::new(None) }
+    }
+}
 
 /// A background job, as the workers see it.
 pub(crate) trait Errand: Send + Sync {
     /// True for one caller each time it is queued, who must then run or drop the job.
     fn claim(&self) -> bool;
-    fn rank(&self) -> &AtomicU8;
+    fn is_queued(&self) -> bool;
+    fn urgency(&self) -> &Urgency;
     fn is_for_caller(&self) -> bool;
     /// Must not unwind. Returns false if it is a future that is pending, and will queue itself again.
     fn run(self: Arc<Self>, fiber: &Fiber) -> bool;
     /// Has a pending future polled.
     fn wake(self: Arc<Self>);
+}
+
+fn ranks_from(first: usize) -> impl Iterator<Item = usize> {
+    (first..RANKS).chain(0..first)
 }
 
 #[derive(Default)]
@@ -48,7 +66,9 @@ impl Backlog {
     fn push(&mut self, errand: Arc<dyn Errand>) {
         match errand.is_for_caller() {
             true => self.for_caller.push_back(errand),
-            false => self.by_rank[usize::from(errand.rank().load(SeqCst))].push_back(errand),
+            false => {
+                self.by_rank[usize::from(errand.urgency().rank.load(SeqCst))].push_back(errand)
+            }
         }
     }
 }
@@ -78,7 +98,7 @@ impl Background {
         }
     }
 
-    /// A job that a frame waits for starts regardless of the cap.
+    /// A job that is waited for starts regardless of the cap.
     fn startable_ranks(&self, backlog: &Backlog) -> std::ops::Range<usize> {
         0..if backlog.started < self.cap { RANKS } else { 1 }
     }
@@ -102,15 +122,10 @@ impl Background {
         self.any_for_caller.load(SeqCst)
     }
 
-    fn pop_by_rank(
-        &self,
-        backlog: &mut Backlog,
-        least_urgent_first: bool,
-    ) -> Option<Arc<dyn Errand>> {
-        let mut ranks = self.startable_ranks(backlog);
-        let has_any = |&rank: &usize| !backlog.by_rank[rank].is_empty();
-        let rank = if least_urgent_first { ranks.rfind(has_any) } else { ranks.find(has_any) };
-        backlog.by_rank[rank?].pop_front()
+    fn pop_by_rank(&self, backlog: &mut Backlog, first: usize) -> Option<Arc<dyn Errand>> {
+        let startable = self.startable_ranks(backlog);
+        let mut ranks = ranks_from(first).filter(|rank| startable.contains(rank));
+        ranks.find_map(|rank| backlog.by_rank[rank].pop_front())
     }
 
     fn take(
@@ -172,10 +187,22 @@ impl Pool {
         if is_for_caller { self.beds.wake(0) } else { self.beds.wake_one_for_background() }
     }
 
-    /// Gives a job at least `rank`, whether it has started or not.
-    pub fn promote(&self, errand: Arc<dyn Errand>, rank: usize, is_queued: impl FnOnce() -> bool) {
-        if usize::from(errand.rank().fetch_min(rank as u8, SeqCst)) > rank {
-            if is_queued() {
+    /// Makes a job, and what it waits for, as urgent as `waiter`: a job's fiber, or else a thread.
+    pub fn note_wait_for(&self, errand: Arc<dyn Errand>, waiter: Option<&Fiber>) {
+        let rank = waiter.map_or(0, |fiber| {
+            let link = |urgency: &Urgency| *urgency.awaits.lock() = Some(Arc::downgrade(&errand));
+            fiber.with_activation(|top| top.context.urgency.map(link));
+            fiber.rank() as u8
+        });
+        // The waiter may be holding the last place under the cap, and rank 0 needs none.
+        if self.background.cap != usize::MAX && errand.is_queued() && !errand.is_for_caller() {
+            self.background.edit(|backlog| backlog.by_rank[0].push_back(errand.clone()));
+            self.beds.wake_one_for_background();
+        }
+        let mut next = Some(errand);
+        while let Some(errand) = next.filter(|e| e.urgency().rank.fetch_min(rank, SeqCst) > rank) {
+            next = errand.urgency().awaits.lock().as_ref().and_then(Weak::upgrade);
+            if errand.is_queued() {
                 self.background.edit(|backlog| backlog.push(errand));
             }
             self.interrupt_all();
@@ -263,8 +290,9 @@ impl Fiber {
         worker.turns.count.set(count);
         worker.turns.last.set(Instant::now());
         let exception = count.is_multiple_of(TURNS_PER_EXCEPTION) && !worker.has_urgent_errand();
-        let mut ready_ranks = (1..RANKS).filter(|&rank| !worker.ready[rank].is_empty());
-        let ready = if exception { ready_ranks.next_back() } else { ready_ranks.next() };
+        // Exceptions alternate between resuming and starting, and then between the two ranks.
+        let first = if exception { 2 + (count / TURNS_PER_EXCEPTION / 2 % 2) as usize } else { 0 };
+        let ready = ranks_from(first).find(|&rank| rank > 0 && !worker.ready[rank].is_empty());
         let best = pool.background.best_rank();
         let start_first = best < ready.unwrap_or(RANKS)
             || best < RANKS && exception && count.is_multiple_of(2 * TURNS_PER_EXCEPTION);
@@ -282,7 +310,7 @@ impl Fiber {
             unsafe { self.execute(job) };
         } else if start_first
             && let Some(errand) =
-                pool.background.take(|backlog| pool.background.pop_by_rank(backlog, exception))
+                pool.background.take(|backlog| pool.background.pop_by_rank(backlog, first))
         {
             self.run_errand(errand);
         } else if let Some(fiber) = ready.and_then(|rank| worker.ready[rank].pop()) {

@@ -31,6 +31,7 @@ impl Worker {
         let stack = self.take_stack().or_else(|| pool.stacks.take_past_limit());
         let stack = stack.ok_or_else(|| Error::new(ErrorKind::System, "no memory for a stack"))?;
         pool.calls.fetch_add(1, SeqCst);
+        pool.scratch_clock.note_call();
         pool.pins.make_way_for_caller();
         self.metronome.tick(&pool.forecast);
         let body = |fiber: &Fiber| {

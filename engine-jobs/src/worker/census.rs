@@ -78,7 +78,7 @@ impl Sighting<'_> {
 
     /// Whether it is background work that no frame is waiting for.
     pub fn is_unhurried(&self) -> bool {
-        self.top.context.rank.is_some_and(|rank| rank.load(Relaxed) > 0)
+        self.top.context.urgency.is_some_and(|urgency| urgency.rank.load(Relaxed) > 0)
     }
 
     /// Whether this is only the caller, waiting for its frame.

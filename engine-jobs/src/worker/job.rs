@@ -47,7 +47,7 @@ impl Job {
     pub(super) fn origin(&self) -> (NonNull<Pool>, bool) {
         // SAFETY: W3.
         let family = unsafe { &*self.family };
-        (family.latch.pool(), family.parent().context.rank.is_some())
+        (family.latch.pool(), family.parent().context.urgency.is_some())
     }
 }
 

@@ -31,7 +31,7 @@ mod wait_future;
 mod wait_queue;
 
 pub(crate) use activation::{Activation, Context, Local, Named};
-pub(crate) use background::Errand;
+pub(crate) use background::{Errand, Urgency};
 pub(crate) use bell::Bell;
 pub(crate) use board::{Client, Lane};
 pub(crate) use cancel::{Cancel, CancelFlag};

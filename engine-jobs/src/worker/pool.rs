@@ -15,7 +15,7 @@ use super::job::Job;
 use super::pins::Pins;
 use super::rhythm::{Forecast, Idle};
 use super::stackless::Line;
-use crate::base::arenas::ArenaPool;
+use crate::base::arenas::{ArenaPool, ScratchClock};
 use crate::base::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, SeqCst, Tally};
 use crate::base::biased::Biased;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -106,6 +106,7 @@ pub(crate) struct Pool {
     pub pins: Pins,
     pub background: CachePadded<Background>,
     pub arenas: CachePadded<ArenaPool>,
+    pub scratch_clock: CachePadded<ScratchClock>,
     /// Tells systems apart.
     pub serial: u64,
     /// For each worker that jobs can be tied to by name, the name.
@@ -176,6 +177,7 @@ impl Pool {
             pins,
             background: Background::new(limits.max_background).into(),
             arenas: ArenaPool::new(limits.scratch_size, 8 + 2 * limits.workers).into(),
+            scratch_clock: Default::default(),
             serial: SERIAL.fetch_add(1, SeqCst),
             named_workers,
             caller: thread_address(),

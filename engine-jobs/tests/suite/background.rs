@@ -203,3 +203,26 @@ check!(fn pumping_keeps_to_its_budget_and_tells_when_nothing_can_move(jobs in &[
     go.set();
     assert_eq!(jobs.pump(ms(60_000)).unwrap(), Pumped::Done);
 });
+
+check!(fn a_job_at_the_cap_can_wait_for_another(builder: Builder in ANY) {
+    let mut jobs = builder.max_background(1).build().unwrap();
+    let inner = |cx: &Cx| cx.handle().background("inner").spawn(|_| 7).wait(cx);
+    let outer = jobs.background("outer").spawn(inner);
+    pump_until(&mut jobs, Pumped::Done);
+    assert_eq!(outer.try_take().unwrap().unwrap().unwrap(), 7);
+});
+
+check!(fn no_priority_starves(jobs in &[1, 2]) {
+    let turns = Arc::new(<[Count; 3]>::default());
+    for priority in [Priority::High, Priority::Low, Priority::Normal] {
+        let turns = turns.clone();
+        let _ = jobs.background("poll").priority(priority).spawn(move |cx| {
+            while turns.iter().any(|turns| turns.get() < 10) {
+                turns[priority as usize].bump();
+                cx.yield_now().unwrap();
+            }
+        });
+    }
+    pump_until(jobs, Pumped::Done);
+    assert!(turns[Priority::High as usize].get() > 10 * turns[Priority::Low as usize].get());
+});

@@ -119,7 +119,11 @@ check!(fn the_next_simulation_runs_beside_the_last_rendering(jobs in SEVERAL) {
         jobs.step(&mut pipeline).unwrap();
     }
     meet_at.store(simulated.load(SeqCst), SeqCst);
-    (0..5).for_each(|_| jobs.step(&mut pipeline).unwrap());
+    for _ in 0..5 {
+        jobs.step(&mut pipeline).unwrap();
+        // Other calls in between must not use up the life of the frame's scratch.
+        (0..9).for_each(|_| jobs.enter(|_| ()).unwrap());
+    }
     let game = jobs.drain(&mut pipeline).unwrap();
     assert!(game.shown.iter().copied().eq(1..=game.time));
 });
