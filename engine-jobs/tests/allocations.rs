@@ -62,6 +62,7 @@ fn every_kind_of_wait(cx: &Cx) -> engine_jobs::Result<()> {
                 *mutex.lock(cx).unwrap() += 1;
             });
         }
+        (0..50).for_each(|_| s.spawn_future(go.wait_async()));
         let big = [7u8; 600];
         let task = s.spawn_task(move |_| big[599])?;
         cx.sleep(Duration::from_micros(20))?;

@@ -278,3 +278,42 @@ fn a_thread_started_inside_unpinned_may_use_every_cpu() {
     });
     builder.build().unwrap().run(&mut graph.compile().unwrap(), &mut ()).unwrap();
 }
+
+#[test]
+fn a_million_pending_futures_cost_under_200_bytes_each_beyond_their_own() {
+    let output = in_child(|| {
+        let mut jobs = JobSystem::builder().workers(2).on_stall(|_| {}).build().unwrap();
+        let (arrivals, go) = (FiberCounter::new(), engine_jobs::FiberEvent::new());
+        let future = || async {
+            arrivals.done();
+            go.wait_async().await;
+        };
+        arrivals.add(1_000_000);
+        let before = status("VmRSS");
+        let grown = jobs.enter(|cx| {
+            cx.scope(|s| {
+                (0..1_000_000).for_each(|_| s.spawn_future(future()));
+                arrivals.wait(cx).unwrap();
+                (status("VmRSS") - before, go.set()).0
+            })
+        });
+        let beyond = grown.unwrap() * 1024 / 1_000_000 - size_of_val(&future());
+        eprintln!("{beyond} bytes each");
+        assert!(beyond < 200 && jobs.stats().peak_fibers < 100);
+    });
+    eprintln!("{}", expect(&output, None, &[]));
+}
+
+#[cfg(feature = "rayon")]
+#[test]
+fn rayons_pool_is_never_started() {
+    use rayon::prelude::*;
+    let output = in_child(|| {
+        let mut jobs = JobSystem::new().unwrap();
+        let threads = status("Threads");
+        let squares =
+            jobs.enter(|cx| cx.par_collect((0..9999usize).into_par_iter().map(|n| n * n)));
+        assert_eq!((squares.unwrap()[100], status("Threads")), (10_000, threads));
+    });
+    expect(&output, None, &[]);
+}

@@ -5,8 +5,6 @@
 
 use parking_lot::Mutex;
 
-const FEWEST: usize = 256;
-
 struct Stock<T: 'static> {
     spare: Vec<&'static T>,
     blocks: Vec<&'static [T]>,
@@ -19,12 +17,12 @@ impl<T: Default> Immortals<T> {
         Self(Mutex::new(Stock { spare: Vec::new(), blocks: Vec::new() }))
     }
 
-    /// Calls `f` with the spare ones, of which there are at least half of `FEWEST`.
-    pub fn with_spare<R>(&self, f: impl FnOnce(&mut Vec<&'static T>) -> R) -> R {
+    /// Calls `f` with the spare ones, of which there are at least `fewest`.
+    pub fn with_spare<R>(&self, fewest: usize, f: impl FnOnce(&mut Vec<&'static T>) -> R) -> R {
         let Stock { spare, blocks } = &mut *self.0.lock();
-        if spare.len() < FEWEST / 2 {
+        if spare.len() < fewest {
             let made: usize = blocks.iter().map(|block| block.len()).sum();
-            let block = &*Vec::leak((0..(made / 2).max(FEWEST)).map(|_| T::default()).collect());
+            let block = &*Vec::leak((0..(made / 2).max(fewest)).map(|_| T::default()).collect());
             spare.reserve_exact(made + block.len() - spare.len());
             spare.extend(block);
             blocks.push(block);

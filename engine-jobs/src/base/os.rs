@@ -1,11 +1,21 @@
 //! The few services that the standard library does not wrap.
 #![allow(unsafe_code)]
 
+use std::time::Duration;
+
 pub(crate) use platform::*;
+
+/// What a thread has had so far.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Usage {
+    pub cpu_time: Duration,
+    pub preemptions: u64,
+}
 
 #[cfg(target_os = "linux")]
 mod platform {
     use std::sync::LazyLock;
+    use std::time::Duration;
 
     const MEMBARRIER_PRIVATE_EXPEDITED: libc::c_int = 1 << 3;
     const MEMBARRIER_REGISTER_PRIVATE_EXPEDITED: libc::c_int = 1 << 4;
@@ -50,6 +60,17 @@ mod platform {
         }
     }
 
+    pub fn thread_usage() -> super::Usage {
+        // SAFETY: all-zero is valid for both, and the calls only fill them in.
+        unsafe {
+            let (mut usage, mut time): (libc::rusage, libc::timespec) = std::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+            libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
+            let cpu_time = Duration::new(time.tv_sec as u64, time.tv_nsec as u32);
+            super::Usage { cpu_time, preemptions: usage.ru_nivcsw as u64 }
+        }
+    }
+
     /// By default the kernel may end this thread's timed sleeps 50 µs late.
     pub fn sharpen_timers() {
         // SAFETY: the call takes no pointer.
@@ -84,6 +105,10 @@ mod platform {
 
     pub fn confine(_thread: usize, _cpus: &[usize]) -> bool {
         false
+    }
+
+    pub fn thread_usage() -> super::Usage {
+        super::Usage::default()
     }
 
     pub fn sharpen_timers() {}

@@ -86,7 +86,8 @@ impl Builder {
         Self { workers: Some(count), ..self }
     }
 
-    /// Whether spawned workers are pinned to cores. Default: true. The calling thread never is.
+    /// Whether spawned workers are pinned to cores. Default: true. The calling thread never is,
+    /// and a worker that loses time slices to another process on its core is unpinned for a while.
     pub fn pin(self, pin: bool) -> Self {
         Self { pin, ..self }
     }

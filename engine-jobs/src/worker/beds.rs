@@ -25,6 +25,8 @@ pub(super) trait Sleeper {
     /// Whether any worker holds jobs that only a watcher would find.
     fn sees_hidden_work(&self) -> bool;
     fn caller_is_inside(&self) -> bool;
+    /// Whether it has searched for hidden work, as the only one awake, since [`Beds::naps`] was this.
+    fn has_searched_since(&self, naps: usize) -> bool;
 }
 
 /// All fields change only under `lock`; they are atomic so that wakers can look first.
@@ -32,6 +34,7 @@ pub(super) struct Beds {
     beds: Box<[CachePadded<Bed>]>,
     sleepers: CachePadded<AtomicUsize>,
     watcher: AtomicUsize,
+    naps: CachePadded<AtomicUsize>,
     /// Raised when the last watcher gave up the role and went to sleep.
     unwatched: CachePadded<Alarm>,
     lock: CachePadded<Mutex<()>>,
@@ -43,6 +46,7 @@ impl Beds {
             beds: (0..workers).map(|_| Default::default()).collect(),
             sleepers: Default::default(),
             watcher: AtomicUsize::new(NOBODY),
+            naps: Default::default(),
             unwatched: Default::default(),
             lock: Default::default(),
         }
@@ -51,6 +55,11 @@ impl Beds {
     #[inline]
     pub fn sleepers(&self) -> usize {
         self.sleepers.load(SeqCst)
+    }
+
+    /// Changes whenever a worker lies down.
+    pub fn naps(&self) -> usize {
+        self.naps.load(SeqCst)
     }
 
     /// Sleeps until woken or `deadline`, or briefly if `me` is on watch. Returns whether there was
@@ -65,10 +74,11 @@ impl Beds {
         let bed = &self.beds[me];
         let mut lock = self.lock.lock();
         bed.asleep.store(true, SeqCst);
+        let is_up_to_date = sleeper.has_searched_since(self.naps.fetch_add(1, SeqCst));
         self.sleepers.fetch_add(1, SeqCst);
         fence(SeqCst);
         let mut roused = sleeper.sees_work();
-        if !roused && self.keeps_watch(me, sleeper, wants_watch) {
+        if !roused && self.keeps_watch(me, sleeper, wants_watch, is_up_to_date) {
             let next_look = Instant::now() + WATCH_PERIOD;
             deadline = Some(deadline.map_or(next_look, |deadline| deadline.min(next_look)));
         }
@@ -83,7 +93,13 @@ impl Beds {
         !self.get_up(me) || roused
     }
 
-    fn keeps_watch(&self, me: usize, sleeper: &impl Sleeper, wants_watch: bool) -> bool {
+    fn keeps_watch(
+        &self,
+        me: usize,
+        sleeper: &impl Sleeper,
+        wants_watch: bool,
+        is_up_to_date: bool,
+    ) -> bool {
         if ![me, NOBODY].contains(&self.watcher.load(Relaxed)) {
             return false;
         }
@@ -91,7 +107,8 @@ impl Beds {
         let keeps = awake > 0 && wants_watch || {
             self.unwatched
                 .raise_unless_alone(|| awake == 0 || awake == 1 && !sleeper.caller_is_inside());
-            awake > 0 && sleeper.sees_hidden_work()
+            // W8: another worker may have ended a job, and lain down, since the last search.
+            (awake > 0 || !is_up_to_date) && sleeper.sees_hidden_work()
         };
         if keeps {
             self.unwatched.lower();

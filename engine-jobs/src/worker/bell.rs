@@ -11,8 +11,12 @@ static QUEUES: Immortals<WaitQueue> = Immortals::new();
 pub(crate) struct Bell(pub &'static WaitQueue);
 
 impl Bell {
+    pub(super) fn reserve(count: usize) {
+        QUEUES.with_spare(count, |_| ());
+    }
+
     pub fn take() -> Self {
-        Self(QUEUES.with_spare(Vec::pop).expect("there is always a spare"))
+        Self(QUEUES.with_spare(1, Vec::pop).expect("there is always a spare"))
     }
 
     pub fn waker(&self) -> Waker {

@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use super::background::{RANKS, Turns};
 use super::beds::Beds;
+use super::crowding::Crowding;
 use super::fiber::{Fiber, Suspended};
 use super::job::Job;
 use super::lookout::Lookout;
@@ -65,6 +66,7 @@ pub(crate) struct Worker {
     /// Open from when a fiber is chosen until it runs.
     pub(super) switch_zone: Cell<Option<Zone>>,
     pub(super) cells: CellCache,
+    pub(super) crowding: Cell<Crowding>,
     pub(super) turns: Turns,
     /// The call during or after which this worker last turned to background work for lack of other.
     pub(super) gap: Cell<Option<u64>>,
@@ -104,6 +106,7 @@ impl Worker {
             famine: Cell::default(),
             switch_zone: Cell::new(None),
             cells: CellCache::new(),
+            crowding: Cell::default(),
             turns: Turns::new(),
             gap: Cell::new(None),
             reserve: Cell::default(),

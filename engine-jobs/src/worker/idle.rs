@@ -73,12 +73,11 @@ impl Worker {
         self.has_own_work() || self.sees_unstarted_work()
     }
 
-    fn should_spin_on(&self, idle_for: Duration, looks: u32, now: Instant) -> bool {
-        let in_vigil = || self.vigil(now).is_some_and(|vigil| vigil.start <= now);
+    fn should_spin_on(&self, idle_for: Duration, looks: u32) -> bool {
         match self.pool().limits.idle {
             Idle::Spin => true,
-            // Two looks at least: the last worker to fall asleep must have searched (W8).
-            Idle::Adaptive => idle_for < SPIN || looks < 2 || in_vigil(),
+            // Two looks at least, so that a worker that was nudged for a tied job searches.
+            Idle::Adaptive => idle_for < SPIN || looks < 2,
             Idle::Sleep => idle_for.is_zero(),
         }
     }
@@ -104,8 +103,8 @@ impl Worker {
             return Some(found);
         }
         let start = Instant::now();
-        let (mut stole_at, mut looks) = (start, 0);
-        while self.should_spin_on(stole_at - start, looks, stole_at) {
+        let (mut stole_at, mut expected_work_at, mut looks) = (start, start, 0);
+        while self.should_spin_on(stole_at - expected_work_at, looks) {
             for _ in 0..4 {
                 if self.has_own_work() {
                     return Some(Found::Own);
@@ -117,6 +116,10 @@ impl Worker {
                 continue;
             }
             stole_at = now;
+            // The vigil ends as the frame starts, a moment before there is any work to see.
+            if self.vigil(now).is_some_and(|vigil| vigil.start <= now) {
+                expected_work_at = now;
+            }
             let mut found = self.steal();
             if found.is_none() && now - start > FIRST_LOOK && self.lookout.is_due(now) {
                 looks += 1;
@@ -178,6 +181,10 @@ impl Sleeper for Worker {
             || pool.seats.iter().any(|seat| seat.victims[0].oldest_hidden().is_some())
     }
 
+    fn has_searched_since(&self, naps: usize) -> bool {
+        self.lookout.searched_alone_at.get() == Some(naps)
+    }
+
     fn caller_is_inside(&self) -> bool {
         self.pool().is_in_call()
     }
@@ -191,7 +198,9 @@ impl Fiber {
         let found = loop {
             let spun = worker.spin();
             slept |= spun.is_none();
-            if let Some(found) = spun.or_else(|| worker.sleep()) {
+            if let Some(found) = spun.or_else(|| {
+                pool.pins.around_sleep(worker.index(), &worker.crowding, || worker.sleep())
+            }) {
                 break found;
             }
         };

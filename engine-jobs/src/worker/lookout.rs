@@ -23,6 +23,8 @@ pub(super) struct Lookout {
     hidden_jobs: Box<[[Cell<Option<usize>>; 2]]>,
     hiding_client: Cell<Option<u64>>,
     quiet_looks: Cell<u32>,
+    /// `Beds::naps` before the last search made with all the others asleep.
+    pub searched_alone_at: Cell<Option<usize>>,
     ticket: Cell<Option<(usize, usize)>>,
     last_victim: Cell<usize>,
 }
@@ -34,6 +36,7 @@ impl Lookout {
             hidden_jobs: vec![Default::default(); workers].into(),
             hiding_client: Cell::new(None),
             quiet_looks: Cell::new(QUIET_LOOKS),
+            searched_alone_at: Cell::new(None),
             ticket: Cell::new(None),
             last_victim: Cell::new(0),
         }
@@ -134,7 +137,9 @@ impl Worker {
     /// With all the others asleep, nobody else is going to uncover the work (W8).
     pub(super) fn search_if_alone(&self) -> Option<Found> {
         let pool = self.pool();
-        (pool.beds.sleepers() + 1 >= pool.seats.len()).then(|| self.search())?
+        let naps = Some(pool.beds.naps()).filter(|_| pool.beds.sleepers() + 1 >= pool.seats.len());
+        self.lookout.searched_alone_at.set(naps);
+        naps.and_then(|_| self.search())
     }
 }
 

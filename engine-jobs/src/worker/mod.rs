@@ -11,6 +11,7 @@ mod board;
 mod call;
 mod cancel;
 mod census;
+mod crowding;
 mod drive;
 mod fiber;
 mod gate;

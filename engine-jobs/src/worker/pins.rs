@@ -1,8 +1,12 @@
 //! Which CPU each worker is pinned to, and keeping those CPUs clear of the unpinned caller.
 
+use std::cell::Cell;
+use std::time::Instant;
+
 use core_affinity::CoreId;
 use parking_lot::Mutex;
 
+use super::crowding::Crowding;
 use crate::base::atomic::{AtomicUsize, Relaxed};
 use crate::base::os;
 
@@ -10,7 +14,7 @@ const NONE: usize = usize::MAX;
 
 struct Pin {
     cpu: AtomicUsize,
-    /// The thread's id, and how many calls of `lifted` it is inside. Held to change its affinity.
+    /// The thread's id, and how many reasons there are to have its pin off. Held to change its affinity.
     thread: Mutex<(usize, usize)>,
 }
 
@@ -39,25 +43,47 @@ impl Pins {
         Some(self.pins[worker].cpu.load(Relaxed)).filter(|&cpu| worker > 0 && cpu != NONE)
     }
 
+    /// Takes `worker`'s pin off, or undoes one such call.
+    fn set_lifted(&self, worker: usize, lifted: bool) {
+        let (thread, depth) = &mut *self.pins[worker].thread.lock();
+        let Some(cpu) = self.cpu_of(worker) else { return };
+        *depth = if lifted { *depth + 1 } else { *depth - 1 };
+        os::confine(*thread, if *depth > 0 { &self.allowed } else { std::slice::from_ref(&cpu) });
+    }
+
     /// Calls `f`, on `worker`'s thread, with the pin taken off.
     pub fn lifted<R>(&self, worker: usize, f: impl FnOnce() -> R) -> R {
-        struct Lifted<'a>(&'a Pin);
+        struct Lifted<'a>(&'a Pins, usize);
         impl Drop for Lifted<'_> {
             fn drop(&mut self) {
-                let (thread, depth) = &mut *self.0.thread.lock();
-                *depth -= 1;
-                if *depth == 0 {
-                    os::confine(*thread, &[self.0.cpu.load(Relaxed)]);
-                }
+                self.0.set_lifted(self.1, false);
             }
         }
-        let _lifted = self.cpu_of(worker).map(|_| {
-            let (thread, depth) = &mut *self.pins[worker].thread.lock();
-            *depth += 1;
-            os::confine(*thread, &self.allowed);
-            Lifted(&self.pins[worker])
-        });
+        self.set_lifted(worker, true);
+        let _lifted = Lifted(self, worker);
         f()
+    }
+
+    /// Calls `sleep` on `worker`'s thread, and lifts or restores its pin by how it has been faring.
+    /// CPUs that the user listed are kept to.
+    pub(super) fn around_sleep<R>(
+        &self,
+        worker: usize,
+        crowding: &Cell<Crowding>,
+        sleep: impl FnOnce() -> R,
+    ) -> R {
+        if self.cpu_of(worker).is_none() || self.pins[0].cpu.load(Relaxed) == NONE {
+            return sleep();
+        }
+        let mut now = crowding.get();
+        now.note_sleeping(Instant::now(), os::thread_usage());
+        if now.wants_pin() != crowding.get().wants_pin() {
+            self.set_lifted(worker, !now.wants_pin());
+        }
+        let result = sleep();
+        now.note_waking(Instant::now(), os::thread_usage());
+        crowding.set(now);
+        result
     }
 
     /// The kernel likes to wake a thread on its waker's CPU, and can then take many milliseconds to

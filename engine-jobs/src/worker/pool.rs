@@ -8,13 +8,14 @@ use parking_lot::Mutex;
 
 use super::background::Background;
 use super::beds::Beds;
+use super::bell::Bell;
 use super::board::Board;
 use super::drive::Worker;
 use super::fiber::Fiber;
 use super::job::Job;
 use super::pins::Pins;
 use super::rhythm::{Forecast, Idle};
-use super::stackless::Line;
+use super::stackless::{Line, WakeCell};
 use crate::base::arenas::{ArenaPool, ScratchClock};
 use crate::base::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, SeqCst, Tally};
 use crate::base::biased::Biased;
@@ -153,8 +154,11 @@ impl Pool {
         large_stacks.reserve(large).map_err(|error| {
             refused(format!("{large} large stacks (see `max_large_stacks`)")).caused_by(error)
         })?;
+        let (futures, bells) = if limits.fixed { (limits.max_jobs, small) } else { (4096, 256) };
         let slots = SlotPool::new(limits.max_jobs, limits.fixed)
             .ok_or_else(|| refused("job storage (see `max_jobs`)".into()))?;
+        WakeCell::reserve(futures, limits.workers);
+        Bell::reserve(bells);
 
         let (seeds, seats): (Vec<_>, Vec<_>) = (0..limits.workers)
             .map(|index| {

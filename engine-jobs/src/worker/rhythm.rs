@@ -7,7 +7,7 @@ use crate::base::atomic::{AtomicBool, AtomicU64, Relaxed, SeqCst};
 
 /// A sleeper sets its timer this far ahead of the frame, and spins for this long past it.
 const EARLY: Duration = Duration::from_micros(110);
-const LATE: Duration = Duration::from_micros(150);
+const LATE: Duration = Duration::from_micros(120);
 /// A frame this many nanoseconds off its prediction starts the learning again.
 const OFF_BEAT: i64 = 1_000_000;
 const BEATS_TO_TRUST: u32 = 2;

@@ -33,6 +33,11 @@ pub(crate) struct WakeCell {
 }
 
 impl WakeCell {
+    /// Makes room for `futures` at once, however many cells sit in the workers' caches.
+    pub(super) fn reserve(futures: usize, workers: usize) {
+        CELLS.with_spare(futures + (workers + 1) * CELLS_CACHED, |_| ());
+    }
+
     fn wake(&self) {
         if let Some(job) =
             NonNull::new(self.parked.swap(WOKEN, SeqCst)).filter(|job| job.as_ptr() != WOKEN)
@@ -152,7 +157,9 @@ impl CellCache {
 
     #[cold]
     fn refill(spare: &mut Vec<&'static WakeCell>) {
-        CELLS.with_spare(|stock| spare.extend(stock.drain(stock.len() - CELLS_CACHED / 2..)));
+        CELLS.with_spare(CELLS_CACHED / 2, |stock| {
+            spare.extend(stock.drain(stock.len() - CELLS_CACHED / 2..))
+        });
     }
 
     fn count_wake(&self) -> bool {

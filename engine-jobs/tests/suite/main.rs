@@ -7,6 +7,7 @@ mod budgets;
 mod cancel;
 mod failures;
 mod fork_join;
+mod futures;
 mod game_loop;
 mod graph;
 mod hidden_work;

@@ -14,7 +14,8 @@ use engine_jobs_tools::spin::Calibration;
 use crate::bench::{Bench, Cost, system};
 use crate::frames::{self, Pace, WARM_UP};
 
-const FRAMES: usize = 30;
+/// A 99th percentile needs some hundreds of frames from each game.
+const FRAMES: usize = 200;
 const FRAME_WORK_US: f64 = 4000.0;
 
 #[derive(Clone, Copy)]
