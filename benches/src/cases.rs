@@ -22,6 +22,7 @@ pub const PHASES: usize = 16;
 pub const EXCHANGES: usize = 1024;
 
 const TREE_LEVELS: u32 = 14;
+const FUTURES: usize = 10_000;
 
 /// A family of cases, which share their targets.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -41,6 +42,10 @@ pub enum Kind {
     JoinTree,
     /// Jobs meet at one event after another; the last to arrive sets it.
     Suspend,
+    /// 10,000 futures that finish at their first poll, spawned by one job.
+    SpawnFutures,
+    /// The suspend workload, with futures for jobs.
+    WakeFutures,
     /// Two jobs wake each other.
     PingPong,
     /// A light body over particles, written for one item.
@@ -78,6 +83,8 @@ pub enum Task {
     JoinTree(Work),
     /// [`WAITERS`] jobs that go through [`PHASES`] phases.
     Suspend(Arc<Phases>),
+    /// A future for each slot.
+    SpawnFutures(Arc<Work>),
     /// One side runs the first [`EXCHANGES`] slots and the other the rest, in turns.
     PingPong(Arc<Work>),
     /// A parallel loop.
@@ -114,7 +121,7 @@ impl Task {
             Self::Graph(_, work) | Self::Redeclared(_, work) => Bodies::Jobs(work),
             Self::SpawnTree(work) | Self::JoinTree(work) => Bodies::Jobs(work),
             Self::Suspend(phases) => Bodies::Jobs(&phases.work),
-            Self::PingPong(work) => Bodies::Jobs(work),
+            Self::SpawnFutures(work) | Self::PingPong(work) => Bodies::Jobs(work),
             Self::Loop(particles) => Bodies::Particles(particles),
         }
     }
@@ -185,7 +192,10 @@ pub fn all(workers: usize, rounds: &[u64], real: &[Workload]) -> Result<Vec<Case
             cases.push(Case { name, kind, rounds: Some(rounds), workers, floor_share, task });
         }
     }
-    cases.extend(rounds.iter().map(|&rounds| suspend(workers, rounds)));
+    for (name, kind) in [("suspend", Kind::Suspend), ("wake-futures", Kind::WakeFutures)] {
+        cases.extend(rounds.iter().map(|&rounds| suspend(name, kind, workers, rounds)));
+    }
+    cases.extend(rounds.iter().map(|&rounds| spawn_futures(workers, rounds)));
     cases.push(ping_pong("one-worker", 1));
     cases.extend((workers > 1).then(|| ping_pong("two-workers", 2)));
     for (name, kind) in [("loop-each", Kind::LoopEach), ("loop-chunk", Kind::LoopChunk)] {
@@ -218,15 +228,26 @@ fn floor_share(workload: &Workload, workers: usize) -> f64 {
     if work > 0.0 { floor_us(workload, workers) / work } else { 1.0 / workers as f64 }
 }
 
-fn suspend(workers: usize, rounds: u64) -> Case {
+fn spawn_futures(workers: usize, rounds: u64) -> Case {
+    Case {
+        name: format!("spawn-futures/{rounds}"),
+        kind: Kind::SpawnFutures,
+        rounds: Some(rounds),
+        workers,
+        floor_share: FUTURES.div_ceil(workers) as f64 / FUTURES as f64,
+        task: Task::SpawnFutures(Arc::new(Work::new(vec![(rounds, Vec::new()); FUTURES]))),
+    }
+}
+
+fn suspend(name: &str, kind: Kind, workers: usize, rounds: u64) -> Case {
     let body = |slot: usize| {
         let before = (slot / WAITERS).checked_sub(1);
         (rounds, Vec::from_iter(before.map(|phase| phase * WAITERS..(phase + 1) * WAITERS)))
     };
     let work = Work::new((0..PHASES * WAITERS).map(body));
     Case {
-        name: format!("suspend/{rounds}"),
-        kind: Kind::Suspend,
+        name: format!("{name}/{rounds}"),
+        kind,
         rounds: Some(rounds),
         workers,
         floor_share: WAITERS.div_ceil(workers) as f64 / WAITERS as f64,

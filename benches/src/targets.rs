@@ -58,6 +58,7 @@ pub fn judge(cell: &Cell) -> Vec<Verdict> {
         }
         Kind::Wide | Kind::Layered | Kind::Redeclared | Kind::Chain => vec![half_overhead()],
         Kind::SpawnTree | Kind::Suspend | Kind::Real => vec![half_overhead()],
+        Kind::SpawnFutures | Kind::WakeFutures => vec![half_overhead()],
         Kind::JoinTree => vec![faster(1.0, best)],
         Kind::PingPong if cell.workers == 1 => vec![faster(5.0, best)],
         Kind::PingPong => vec![cell.round_trip_ns.map(|trip| {
@@ -140,6 +141,7 @@ mod tests {
         let waiters = [("tokio", 500.0), ("may", 800.0)];
         assert_eq!(limits(Kind::Suspend, 0, &waiters), [300.0, 200.0, 250.0]);
         assert!(limits(Kind::Suspend, 0, &[]).is_empty());
+        assert_eq!(limits(Kind::WakeFutures, 0, &waiters[..1]), [300.0]);
         assert_eq!(limits(Kind::PingPong, 0, &[]), [2000.0]);
         assert_eq!(limits(Kind::LoopEach, 0, &[("rayon", 900.0)]), [250.0]);
     }

@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 
 /// Races engine-jobs against its peers. Run nothing else meanwhile.
 ///
-/// Build with `--features all-peers` to race suspend and ping-pong against tokio and may.
+/// Build with `--features all-peers` to race the cases that wait against tokio, bevy_tasks and may.
 #[derive(Parser)]
 #[command(name = "versus", version)]
 struct Options {

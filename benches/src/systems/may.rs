@@ -11,13 +11,13 @@ use may::go;
 use may::sync::{SyncFlag, spsc};
 
 use super::{Entrant, Role};
-use crate::cases::{Case, EXCHANGES, PHASES, Phases, Task, WAITERS};
+use crate::cases::{Case, EXCHANGES, Kind, PHASES, Phases, Task, WAITERS};
 use crate::stopwatch::Stopwatch;
 use crate::work::Work;
 
 pub fn entrant(case: &Case) -> Option<Entrant<'_>> {
     match &case.task {
-        Task::Suspend(phases) => Some(inside(case, phases, suspend)),
+        Task::Suspend(phases) if case.kind == Kind::Suspend => Some(inside(case, phases, suspend)),
         Task::PingPong(work) => Some(inside(case, work, ping_pong)),
         _ => None,
     }

@@ -1,5 +1,7 @@
 //! The systems that race: one file each, written as its own documentation advises for speed.
 
+#[cfg(feature = "all-peers")]
+mod bevy;
 mod chili;
 #[cfg(feature = "all-peers")]
 mod may;
@@ -47,7 +49,9 @@ pub fn entrants(case: &Case) -> Result<Vec<Entrant<'_>>> {
     entrants.extend(rayon::entrants(case)?);
     entrants.extend(chili::entrant(case));
     #[cfg(feature = "all-peers")]
-    entrants.extend(tokio::entrant(case)?.into_iter().chain(may::entrant(case)));
+    entrants.extend(
+        tokio::entrant(case)?.into_iter().chain(bevy::entrant(case)).chain(may::entrant(case)),
+    );
     Ok(entrants)
 }
 

@@ -40,7 +40,11 @@ pub(super) fn entrant(case: &Case) -> Result<Entrant<'_>> {
         }
         Task::Suspend(phases) => {
             let events = std::array::from_fn(|_| FiberEvent::new());
-            inside(jobs, move |cx, watch| repeat(watch, || suspend(cx, phases, &events)))
+            let frame = if case.kind == Kind::WakeFutures { wake_futures } else { suspend };
+            inside(jobs, move |cx, watch| repeat(watch, || frame(cx, phases, &events)))
+        }
+        Task::SpawnFutures(work) => {
+            inside(jobs, move |cx, watch| repeat(watch, || spawn_futures(cx, work)))
         }
         Task::PingPong(work) => compiled(jobs, ping_pong(work, case.workers > 1)?),
         Task::Loop(particles) => inside(jobs, move |cx, watch| {
@@ -133,6 +137,27 @@ fn suspend(cx: &Cx, phases: &Phases, events: &[FiberEvent; PHASES]) {
                         event.set();
                     } else {
                         event.wait(cx).expect("nothing cancels the wait");
+                    }
+                }
+            });
+        }
+    });
+    events.iter().for_each(FiberEvent::reset);
+}
+
+fn spawn_futures(cx: &Cx, work: &Work) {
+    cx.scope(|s| (0..work.slots()).for_each(|slot| s.spawn_future(async move { work.run(slot) })));
+}
+
+fn wake_futures(cx: &Cx, phases: &Phases, events: &[FiberEvent; PHASES]) {
+    cx.scope(|s| {
+        for job in 0..WAITERS {
+            s.spawn_future(async move {
+                for (phase, event) in events.iter().enumerate() {
+                    if phases.arrive(phase, job) {
+                        event.set();
+                    } else {
+                        event.wait_async().await;
                     }
                 }
             });

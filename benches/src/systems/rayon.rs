@@ -38,7 +38,7 @@ pub fn entrants(case: &Case) -> Result<Vec<Entrant<'_>>> {
         }
         Task::JoinTree(work) => inside(NAME, pool()?, |watch| repeat(watch, || join_tree(work, 0))),
         Task::Loop(particles) => return Ok(loops(&pool()?, particles)),
-        Task::Suspend(_) | Task::PingPong(_) => return Ok(Vec::new()),
+        Task::Suspend(_) | Task::SpawnFutures(_) | Task::PingPong(_) => return Ok(Vec::new()),
     }])
 }
 

@@ -16,6 +16,7 @@ use crate::work::Work;
 pub fn entrant(case: &Case) -> Result<Option<Entrant<'_>>> {
     Ok(Some(match &case.task {
         Task::Suspend(phases) => inside(case, |watch| suspend(Arc::clone(phases), watch))?,
+        Task::SpawnFutures(work) => inside(case, |watch| spawn_futures(Arc::clone(work), watch))?,
         Task::PingPong(work) => inside(case, |watch| ping_pong(Arc::clone(work), watch))?,
         _ => return Ok(None),
     }))
@@ -32,6 +33,20 @@ where
     };
     let run = move |watch| runtime.block_on(runtime.spawn(round(watch)))?;
     Ok(Entrant::new("tokio", Role::Peer, run))
+}
+
+async fn spawn_futures(work: Arc<Work>, mut watch: Stopwatch) -> Result<Stopwatch> {
+    let mut tasks = Vec::with_capacity(work.slots());
+    while watch.next_frame() {
+        for slot in 0..work.slots() {
+            let work = Arc::clone(&work);
+            tasks.push(tokio::spawn(async move { work.run(slot) }));
+        }
+        for task in tasks.drain(..) {
+            task.await?;
+        }
+    }
+    Ok(watch)
 }
 
 async fn suspend(phases: Arc<Phases>, mut watch: Stopwatch) -> Result<Stopwatch> {
