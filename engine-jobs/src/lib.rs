@@ -102,6 +102,7 @@ mod manual {
         readme: "README.md",
         graphs: "docs/graphs.md",
         waiting: "docs/waiting.md",
+        futures: "docs/futures.md",
         game_loop: "docs/game-loop.md",
         budgets: "docs/budgets.md",
         failures: "docs/failures.md",
