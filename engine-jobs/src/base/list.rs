@@ -52,6 +52,22 @@ pub(crate) struct List<T> {
 // SAFETY: the list touches only the links; whoever follows a member's pointer answers for that.
 unsafe impl<T> Send for List<T> {}
 
+/// A list that is not empty, in one word: its first member's `previous` is its last.
+pub(crate) struct Chain<T>(NonNull<T>);
+
+// SAFETY: as for `List`.
+unsafe impl<T> Send for Chain<T> {}
+
+impl<T: Linked> From<Chain<T>> for List<T> {
+    fn from(Chain(first): Chain<T>) -> Self {
+        let front = first.cast::<Links>();
+        // SAFETY: a chain's members count as listed.
+        let (previous, back) = unsafe { (&front.as_ref().previous, front.as_ref().previous.get()) };
+        previous.set(None);
+        Self { front: Some(front), back, members: PhantomData }
+    }
+}
+
 impl<T> Default for List<T> {
     fn default() -> Self {
         Self::new()
@@ -134,6 +150,27 @@ impl<T: Linked> List<T> {
                 None => self.back = previous,
             }
         }
+    }
+
+    /// Takes out the first `count` members, which there must be, as one word.
+    pub fn detach_front(&mut self, count: usize) -> Option<Chain<T>> {
+        let (first, last) = (self.front?, self.iter().nth(count - 1)?.cast::<Links>());
+        // SAFETY: both are listed.
+        unsafe {
+            self.join(None, last.as_ref().next.get());
+            last.as_ref().next.set(None);
+            first.as_ref().previous.set(Some(last));
+        }
+        Some(Chain(first.cast()))
+    }
+
+    pub fn append(&mut self, other: Self) {
+        if other.is_empty() {
+            return;
+        }
+        // SAFETY: each is listed in one of the two, which become one.
+        unsafe { self.join(self.back, other.front) };
+        self.back = other.back;
     }
 
     pub fn iter(&self) -> impl Iterator<Item = NonNull<T>> + '_ {

@@ -10,20 +10,26 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use crossbeam_deque::{Steal, Stealer, Worker};
+use crossbeam_deque::{Stealer, Worker};
 use crossbeam_utils::CachePadded;
 
 use super::atomic::{AtomicUsize, Relaxed};
 use super::biased::Biased;
-use super::list::{Linked, List};
+use super::list::{Chain, Linked, List};
 
 /// The deque reallocates, on the way up and down, once it holds more than 64.
 const MOST_OFFERED: usize = 63;
+/// Siblings are offered several to an entry, up to this many, since each steal costs cache misses.
+const MOST_IN_AN_ENTRY: usize = 32;
 
-struct Entry<T>(NonNull<T>);
-
-// SAFETY: `Queue::push` asks for jobs that any thread may run.
-unsafe impl<T> Send for Entry<T> {}
+/// What a queue holds.
+pub(crate) trait Queued: Linked {
+    /// Equal for the children of one parent, which are likely to be of one size.
+    ///
+    /// # Safety
+    /// The job is valid.
+    unsafe fn family(job: NonNull<Self>) -> usize;
+}
 
 struct Hidden<T> {
     jobs: Biased<List<T>>,
@@ -33,7 +39,7 @@ struct Hidden<T> {
 
 /// The owner's end.
 pub(crate) struct Queue<T> {
-    offered: Worker<Entry<T>>,
+    offered: Worker<Chain<T>>,
     hidden: Arc<CachePadded<Hidden<T>>>,
     most_offered: usize,
     generation: Cell<usize>,
@@ -41,11 +47,11 @@ pub(crate) struct Queue<T> {
 
 /// Everyone else's end.
 pub(crate) struct Victim<T> {
-    offered: Stealer<Entry<T>>,
+    offered: Stealer<Chain<T>>,
     hidden: Arc<CachePadded<Hidden<T>>>,
 }
 
-impl<T: Linked> Queue<T> {
+impl<T: Queued> Queue<T> {
     pub fn new(thieves: usize) -> (Self, Victim<T>) {
         let offered = Worker::new_lifo();
         let hidden = Hidden { jobs: Biased::default(), oldest: AtomicUsize::new(0) };
@@ -104,14 +110,18 @@ impl<T: Linked> Queue<T> {
         !self.has_hidden() && self.offered.is_empty()
     }
 
-    /// Offers the oldest hidden job, if there is one.
+    /// Offers the oldest hidden job, if there is one, with a share of the siblings next to it.
     pub fn offer_one(&self) -> bool {
         let oldest = self.with_hidden(|jobs| {
-            let oldest = jobs.pop_front()?;
+            // SAFETY: queued jobs are valid.
+            let mut families = jobs.iter().map(|job| unsafe { T::family(job) });
+            let first = families.next()?;
+            let siblings = families.take(2 * MOST_IN_AN_ENTRY).take_while(|&f| f == first).count();
+            let oldest = jobs.detach_front((siblings / 2).max(1));
             self.oldest_changed(jobs);
-            Some(oldest)
+            oldest
         });
-        oldest.map(|job| self.offered.push(Entry(job))).is_some()
+        oldest.map(|jobs| self.offered.push(jobs)).is_some()
     }
 
     /// Takes the newest job if `wanted`, which must not unwind, agrees. An unwanted job may be
@@ -142,22 +152,37 @@ impl<T: Linked> Queue<T> {
 
     #[inline(never)]
     fn pop_offered(&self) -> Option<NonNull<T>> {
-        self.offered.pop().map(|entry| entry.0)
+        self.keep_all_but_one(self.offered.pop()?.into())
     }
 
-    /// Moves all of `victim`'s hidden jobs here, where there must be none.
+    /// `None` also after a lost race, so ask [`Victim::has_offer`] before giving up. More jobs may
+    /// come with it, and are hidden here.
+    pub fn steal(&self, victim: &Victim<T>) -> Option<NonNull<T>> {
+        self.keep_all_but_one(victim.offered.steal().success()?.into())
+    }
+
+    fn keep_all_but_one(&self, mut taken: List<T>) -> Option<NonNull<T>> {
+        let newest = taken.pop_back();
+        self.keep(taken);
+        newest
+    }
+
+    fn keep(&self, taken: List<T>) -> bool {
+        !taken.is_empty()
+            && self.with_hidden(|jobs| {
+                jobs.append(taken);
+                self.oldest_changed(jobs);
+                true
+            })
+    }
+
+    /// Moves all of `victim`'s hidden jobs here.
     pub fn rescue(&self, victim: &Victim<T>) -> bool {
-        let taken = {
-            let mut jobs = victim.hidden.jobs.visit();
-            victim.hidden.oldest.store(0, Relaxed);
-            std::mem::take(&mut *jobs)
-        };
-        self.with_hidden(|jobs| {
-            debug_assert!(jobs.is_empty());
-            *jobs = taken;
-            self.oldest_changed(jobs);
-            !jobs.is_empty()
-        })
+        let mut jobs = victim.hidden.jobs.visit();
+        victim.hidden.oldest.store(0, Relaxed);
+        let taken = std::mem::take(&mut *jobs);
+        drop(jobs);
+        self.keep(taken)
     }
 }
 
@@ -165,14 +190,6 @@ impl<T> Victim<T> {
     #[inline]
     pub fn has_offer(&self) -> bool {
         !self.offered.is_empty()
-    }
-
-    /// `None` also after a lost race, so ask [`Self::has_offer`] before giving up.
-    pub fn steal(&self) -> Option<NonNull<T>> {
-        match self.offered.steal() {
-            Steal::Success(entry) => Some(entry.0),
-            Steal::Empty | Steal::Retry => None,
-        }
     }
 
     /// A mark of the oldest hidden job: the same mark twice means that the job is still there.

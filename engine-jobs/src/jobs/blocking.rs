@@ -57,8 +57,15 @@ impl Cx {
             std::mem::transmute::<*mut (dyn FnMut() + Send + '_), *mut (dyn FnMut() + Send)>(run)
         };
         let errand = Errand { call: run, ended: &ended };
-        let submitted =
-            panic::catch_unwind(AssertUnwindSafe(|| blocking::unblock(|| errand.run()).detach()));
+        // This may start a thread, which would inherit the worker's pin.
+        let worker = self.fiber().worker();
+        let submit = || {
+            worker
+                .pool()
+                .pins
+                .lifted(worker.index(), || blocking::unblock(|| errand.run()).detach())
+        };
+        let submitted = panic::catch_unwind(AssertUnwindSafe(submit));
         ended.wait(self.fiber(), 1, Awaited::Blocking, Some(Location::caller()));
         let outcome =
             submitted.and_then(|()| outcome.expect("the thread pool runs what it accepts"));

@@ -81,7 +81,7 @@ unsafe fn poll_once<F: Future<Output = ()>>(job: NonNull<Job>, fiber: &Fiber) ->
     let end = End(job.cast::<FutureJob<F>>(), fiber);
     // SAFETY: `try_queue_future` filled the slot, which stays in place, and we have it alone (W10).
     let is_pending = unsafe {
-        let waker = (*end.0.as_ptr()).header.cell.begin_poll();
+        let waker = (*end.0.as_ptr()).header.cell.waker();
         let futures = &*job.as_ref().counter().cast::<Futures>();
         let future = Pin::new_unchecked(&mut (*end.0.as_ptr()).future);
         !futures.abandoned.load(SeqCst)

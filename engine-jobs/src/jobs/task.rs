@@ -111,12 +111,26 @@ impl<T> Task<'_, T> {
     /// child panicked; the panic itself goes on when the scope ends.
     #[track_caller]
     pub fn join(self) -> Result<T> {
-        // SAFETY: the record is in the list until it is taken out here, after the child's end.
+        if !self.done().try_wait() {
+            self.done().wait(self.cx)?;
+        }
+        self.take_result()
+    }
+
+    /// As [`Self::join`], for a future under this job's [`Cx::block_on`], to race or combine it.
+    pub async fn join_async(self) -> Result<T> {
+        self.done().wait_async().await;
+        self.take_result()
+    }
+
+    fn done(&self) -> &FiberCounter {
+        // SAFETY: the record is in the list until `take_result`, or the scope's end.
+        unsafe { &self.record.as_ref().done }
+    }
+
+    fn take_result(self) -> Result<T> {
+        // SAFETY: the child has ended, and this is the one handle.
         let result = unsafe {
-            let done = &self.record.as_ref().done;
-            if !done.try_wait() {
-                done.wait(self.cx)?;
-            }
             self.list.0.borrow_mut().remove(self.record.cast());
             Record::free(self.record.cast())
         };

@@ -302,7 +302,7 @@ impl Fiber {
                 .then(|| pool.woken_futures[1].take())?
         };
         let child = || worker.pop_if(worker.background_queue(), |_| true).or_else(woken);
-        let stolen = || pool.seats.iter().find_map(|seat| seat.victims[1].steal());
+        let stolen = || pool.seats.iter().find_map(|seat| worker.steal_job(seat, 1));
         if best > 0
             && let Some(job) = child()
         {

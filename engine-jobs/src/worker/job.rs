@@ -8,14 +8,14 @@ use super::activation::Activation;
 use super::drive::Worker;
 use super::fiber::Fiber;
 use super::latch::Latch;
-use super::pool::Pool;
+use super::pool::{Pool, Seat};
 use super::stackless::Stackless;
 use super::wait::{Awaited, Site};
 use super::wait_queue::{Rule, WaitQueue};
 use crate::base::atomic::{AtomicPtr, Relaxed, SeqCst, fence};
 use crate::base::error::{Payload, discard};
 use crate::base::list::{Linked, Links};
-use crate::base::queue::Queue;
+use crate::base::queue::{Queue, Queued};
 
 /// Returns false only from a future that is pending. Otherwise the storage may be gone.
 pub(crate) type RunJob = unsafe fn(NonNull<Job>, &Fiber) -> bool;
@@ -32,6 +32,14 @@ pub(crate) struct Job {
 
 // SAFETY: `repr(C)`, with the links first.
 unsafe impl Linked for Job {}
+
+impl Queued for Job {
+    #[inline]
+    unsafe fn family(job: NonNull<Self>) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { job.as_ref() }.family.addr()
+    }
+}
 
 impl Job {
     #[inline]
@@ -248,6 +256,7 @@ impl Fiber {
     /// Takes `job` back if it is still the newest in the queue.
     #[inline]
     pub fn take_back(&self, job: NonNull<Job>) -> bool {
+        // A join's job has no sibling, so taking it leaves nothing newly hidden.
         self.queue().pop_if(|newest| newest == job).is_some() || {
             self.worker().share(self.queue());
             false
@@ -276,6 +285,13 @@ impl Worker {
                 false => self.pool().beds.wake_one_for_background(),
             }
         }
+    }
+
+    /// Steals into this worker's queue of the same `class`.
+    pub(super) fn steal_job(&self, victim: &Seat, class: usize) -> Option<NonNull<Job>> {
+        self.queues[class]
+            .steal(&victim.victims[class])
+            .inspect(|_| self.share(&self.queues[class]))
     }
 
     /// Takes the newest job of one of this worker's queues if it is `wanted`.

@@ -75,7 +75,7 @@ impl Worker {
         let first = lookout.last_victim.get();
         let victims = (first..seats.len()).chain(0..first);
         for victim in victims.filter(|&victim| seats[victim].victims[0].has_offer()) {
-            if let Some(job) = self.count_steal(|| seats[victim].victims[0].steal()) {
+            if let Some(job) = self.count_steal(|| self.steal_job(&seats[victim], 0)) {
                 lookout.last_victim.set(victim);
                 return Some(Found::Job(job));
             }

@@ -39,11 +39,13 @@ impl WakeCell {
     }
 
     fn wake(&self) {
-        if let Some(job) =
-            NonNull::new(self.parked.swap(WOKEN, SeqCst)).filter(|job| job.as_ptr() != WOKEN)
+        // Taking the job leaves the cell ready for its next poll, which saves that an instruction.
+        let next = |parked: *mut Job| Some(if parked > WOKEN { POLLING } else { WOKEN });
+        if let Ok(job) = self.parked.fetch_update(SeqCst, Relaxed, next)
+            && job > WOKEN
         {
-            // SAFETY: W10.
-            unsafe { queue_again(job, true) };
+            // SAFETY: W10, and it is not null.
+            unsafe { queue_again(NonNull::new_unchecked(job), true) };
         }
     }
 
@@ -52,9 +54,8 @@ impl WakeCell {
         CELLS.all().filter(|cell| cell.family.load(Relaxed) == address).for_each(Self::wake);
     }
 
-    /// Call before each poll.
     #[inline]
-    pub fn begin_poll(&'static self) -> Waker {
+    pub fn waker(&'static self) -> Waker {
         static VTABLE: RawWakerVTable =
             RawWakerVTable::new(|cell| RawWaker::new(cell, &VTABLE), wake, wake, |_| {});
 
@@ -63,7 +64,6 @@ impl WakeCell {
             unsafe { &*cell.cast::<WakeCell>() }.wake();
         }
 
-        self.parked.swap(POLLING, SeqCst);
         // SAFETY: any thread may call any of the functions at any time.
         unsafe { Waker::new(ptr::from_ref(self).cast(), &VTABLE) }
     }
@@ -84,6 +84,7 @@ impl Stackless {
         unsafe {
             let parked = &job.cast::<Self>().as_ref().cell.parked;
             if parked.compare_exchange(POLLING, job.as_ptr(), AcqRel, Relaxed).is_err() {
+                parked.swap(POLLING, SeqCst);
                 queue_again(job, false);
             }
         }
@@ -181,7 +182,10 @@ impl Fiber {
         if spare.is_empty() {
             CellCache::refill(&mut spare);
         }
-        spare.pop().inspect(|cell| cell.family.store(family, Relaxed)).expect("it was refilled")
+        let cell = spare.pop().expect("it was refilled");
+        cell.family.store(family, Relaxed);
+        cell.parked.store(POLLING, Relaxed);
+        cell
     }
 
     #[inline]

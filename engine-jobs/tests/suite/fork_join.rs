@@ -187,6 +187,8 @@ check!(fn task_results_are_returned_or_dropped_once(jobs in ANY) {
             [1, 2, 3].map(|n| (n, &drops)).map(|(n, d)| s.spawn_task(move |_| (n, d.on_drop())).unwrap());
         let _ = (dropped, std::mem::ManuallyDrop::new(forgotten));
         assert_eq!(joined.join().unwrap().0, 1);
+        let awaited = s.spawn_task(|_| 4).unwrap().join_async();
+        assert_eq!(cx.block_on(awaited).unwrap().unwrap(), 4);
     })).unwrap();
     assert_eq!(drops.get(), 3);
 });
