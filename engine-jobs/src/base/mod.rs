@@ -7,6 +7,7 @@ pub(crate) mod biased;
 pub(crate) mod coroutine;
 pub(crate) mod error;
 pub(crate) mod immortal;
+pub(crate) mod line;
 pub(crate) mod list;
 pub(crate) mod name;
 pub(crate) mod os;

@@ -1,7 +1,9 @@
 //! Futures in jobs: waited for on a fiber, or spawned as children with no stack.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::future::IntoFuture;
+use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::ptr::{self, NonNull};
@@ -43,11 +45,27 @@ impl Cx {
 }
 
 /// A scope's futures. Each one's job is counted on `unfinished`, and finds the rest from there.
-#[derive(Default)]
 #[repr(C)]
 pub(super) struct Futures {
     unfinished: WaitQueue,
+    /// Keeps the rest out of the cache line that every finishing future writes.
+    _gap: MaybeUninit<[u8; 64]>,
     abandoned: AtomicBool,
+    /// Only the scope's owner touches it. Until the scope ends, `unfinished` is too high by all the
+    /// futures that could still be spawned, so that spawning one needs no atomic instruction.
+    unspawned: Cell<usize>,
+}
+
+impl Default for Futures {
+    fn default() -> Self {
+        let (unfinished, unspawned) = (WaitQueue::new(WaitQueue::MAX), Cell::new(WaitQueue::MAX));
+        Self {
+            unfinished,
+            _gap: MaybeUninit::uninit(),
+            abandoned: AtomicBool::new(false),
+            unspawned,
+        }
+    }
 }
 
 #[repr(C)]
@@ -102,7 +120,7 @@ impl<'scope> Spawner<'scope> {
     {
         let Some(slot) = self.take_slot::<FutureJob<F>>() else { return Err(future) };
         let futures = self.futures.get_or_init(Futures::default);
-        futures.unfinished.signal(Rule::Zero, |count| Some(count + 1));
+        futures.unspawned.set(futures.unspawned.get() - 1);
         let job = self.new_job(poll_once::<F>, ptr::from_ref(futures).cast());
         let cell = self.fiber.take_cell(ptr::from_ref(&self.family).addr());
         // SAFETY: the slot is ours, the future is `Send`, and `Cx::scope` joins it (W3).
@@ -124,6 +142,7 @@ impl<'scope> Spawner<'scope> {
     /// Waits on the futures' behalf, so that whatever would end a wait drops them.
     #[cold]
     pub(super) fn await_futures(&self, futures: &Futures, site: Site) {
+        futures.unfinished.signal(Rule::Zero, |count| count.checked_sub(futures.unspawned.get()));
         if self
             .fiber
             .wait_on(&futures.unfinished, Rule::Zero, Awaited::Futures, None, site)

@@ -16,6 +16,7 @@ use super::job::Job;
 use super::lookout::Lookout;
 use super::pool::{Pool, Seat, WorkerSeed};
 use super::ready::ReadyList;
+use super::relay::Membership;
 use super::rhythm::Metronome;
 use super::stackless::CellCache;
 use super::starve::Famine;
@@ -67,6 +68,8 @@ pub(crate) struct Worker {
     pub(super) switch_zone: Cell<Option<Zone>>,
     pub(super) cells: CellCache,
     pub(super) crowding: Cell<Crowding>,
+    /// The relay that this worker opened last, and its queue.
+    pub(super) relay: Cell<Option<(*const WaitQueue, Membership)>>,
     pub(super) turns: Turns,
     /// The call during or after which this worker last turned to background work for lack of other.
     pub(super) gap: Cell<Option<u64>>,
@@ -107,6 +110,7 @@ impl Worker {
             switch_zone: Cell::new(None),
             cells: CellCache::new(),
             crowding: Cell::default(),
+            relay: Cell::new(None),
             turns: Turns::new(),
             gap: Cell::new(None),
             reserve: Cell::default(),
@@ -290,6 +294,9 @@ impl Fiber {
                 unsafe { self.execute(job) };
             } else if let Some(ticket) = worker.take_own_ticket() {
                 self.serve(ticket);
+            } else if let Some(relay) = worker.seat().relays.take() {
+                // SAFETY: relays live for ever.
+                unsafe { relay.as_ref() }.deliver();
             } else if let Some(job) = worker.pool.woken_futures[0].take() {
                 // SAFETY: we took it from the line.
                 unsafe { self.execute(job) };

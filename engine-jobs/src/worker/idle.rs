@@ -28,6 +28,7 @@ impl Worker {
             || self.has_own_ticket()
             || self.has_urgent_errand()
             || self.pool().woken_futures[0].has_any()
+            || self.seat().relays.has_any()
     }
 
     /// Whether this worker should leave hidden work for something in plain sight.
@@ -41,7 +42,7 @@ impl Worker {
         self.has_own_ticket()
             || pool.woken_futures[0].has_any()
             || pool.board.first_shared().is_some()
-            || pool.seats.iter().any(|seat| seat.victims[0].has_offer())
+            || pool.seats.iter().any(|seat| seat.victims[0].has_offer() || seat.relays.has_any())
     }
 
     /// Polls `done` for a moment, unless there is something better to do.

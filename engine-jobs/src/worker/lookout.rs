@@ -26,6 +26,8 @@ pub(super) struct Lookout {
     /// `Beds::naps` before the last search made with all the others asleep.
     pub searched_alone_at: Cell<Option<usize>>,
     ticket: Cell<Option<(usize, usize)>>,
+    /// A worker that had relays to deliver. Like a ticket's owner, it gets one round.
+    relays: Cell<Option<usize>>,
     last_victim: Cell<usize>,
 }
 
@@ -38,6 +40,7 @@ impl Lookout {
             quiet_looks: Cell::new(QUIET_LOOKS),
             searched_alone_at: Cell::new(None),
             ticket: Cell::new(None),
+            relays: Cell::new(None),
             last_victim: Cell::new(0),
         }
     }
@@ -79,6 +82,15 @@ impl Worker {
                 lookout.last_victim.set(victim);
                 return Some(Found::Job(job));
             }
+        }
+        let has_relays = seats.iter().position(|seat| seat.relays.has_any());
+        if let Some(owner) =
+            lookout.relays.replace(has_relays).filter(|&then| Some(then) == has_relays)
+            && let Some(relay) = seats[owner].relays.take()
+        {
+            // SAFETY: relays live for ever.
+            unsafe { relay.as_ref() }.deliver();
+            return Some(Found::Own);
         }
         // A ticket's owner gets one round to take it, since its cache has the data.
         let seen = self.pool().board.first_shared();

@@ -23,6 +23,7 @@ mod lookout;
 mod pins;
 mod pool;
 mod ready;
+mod relay;
 mod rhythm;
 mod stackless;
 mod starve;

@@ -14,12 +14,14 @@ use super::drive::Worker;
 use super::fiber::Fiber;
 use super::job::Job;
 use super::pins::Pins;
+use super::relay::{FUTURES_PER_RELAY, Relay};
 use super::rhythm::{Forecast, Idle};
-use super::stackless::{Line, WakeCell};
+use super::stackless::WakeCell;
 use crate::base::arenas::{ArenaPool, ScratchClock};
 use crate::base::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, SeqCst, Tally};
 use crate::base::biased::Biased;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::line::Line;
 use crate::base::list::List;
 use crate::base::queue::{Queue, Victim};
 use crate::base::slots::SlotPool;
@@ -90,6 +92,8 @@ pub(crate) struct Seat {
     pub(super) mailbox: CachePadded<Mailbox>,
     /// Every fiber of this worker. The lock also covers their activations and waits (W4).
     pub(super) roster: CachePadded<Biased<List<Fiber>>>,
+    /// This worker's relays that have fired. An idle worker may deliver them instead.
+    pub(super) relays: CachePadded<Line<Relay>>,
     pub counts: CachePadded<Counts>,
 }
 
@@ -123,7 +127,7 @@ pub(crate) struct Pool {
     /// Runs on a worker when it first parks a fiber.
     pub(super) on_first_wait: FirstWaitHook,
     /// Those of frames, and those of background jobs.
-    pub(super) woken_futures: [CachePadded<Line>; 2],
+    pub(super) woken_futures: [CachePadded<Line<Job>>; 2],
     pub(super) beds: Beds,
     pub(super) oversubscribed: bool,
     pub(super) starved: AtomicUsize,
@@ -159,6 +163,7 @@ impl Pool {
             .ok_or_else(|| refused("job storage (see `max_jobs`)".into()))?;
         WakeCell::reserve(futures, limits.workers);
         Bell::reserve(bells);
+        Relay::reserve(futures / FUTURES_PER_RELAY + 8 * limits.workers);
 
         let (seeds, seats): (Vec<_>, Vec<_>) = (0..limits.workers)
             .map(|index| {
@@ -167,10 +172,10 @@ impl Pool {
                 let (queues, victims) = ([frames, background], [a, b]);
                 let mut kept = Vec::with_capacity(limits.stacks_kept(index));
                 kept.extend((0..1 + usize::from(index == 0)).filter_map(|_| stacks.take()));
-                let (mailbox, roster, counts) = Default::default();
+                let (mailbox, roster, relays, counts) = Default::default();
                 (
                     WorkerSeed { index, queues, stacks: kept },
-                    Seat { victims, mailbox, roster, counts },
+                    Seat { victims, mailbox, roster, relays, counts },
                 )
             })
             .unzip();

@@ -4,19 +4,16 @@ use std::cell::{Cell, RefCell};
 use std::ptr::{self, NonNull};
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
-use parking_lot::Mutex;
-
 use super::drive::Worker;
 use super::fiber::Fiber;
 use super::job::Job;
 use super::pool::Pool;
-use crate::base::atomic::{AcqRel, AtomicBool, AtomicPtr, AtomicUsize, Relaxed, SeqCst};
+use crate::base::atomic::{AcqRel, AtomicPtr, AtomicUsize, Relaxed, SeqCst};
 use crate::base::immortal::Immortals;
-use crate::base::list::List;
 
 const CELLS_CACHED: usize = 256;
 /// Futures that keep waking each other go to the back of the line this often.
-const WAKES_PER_TURN: u32 = 64;
+const WAKES_PER_TURN: u32 = 512;
 
 /// The two states of a cell that holds no parked job.
 const POLLING: *mut Job = ptr::null_mut();
@@ -38,7 +35,8 @@ impl WakeCell {
         CELLS.with_spare(futures + (workers + 1) * CELLS_CACHED, |_| ());
     }
 
-    fn wake(&self) {
+    #[inline]
+    pub(super) fn wake(&self) {
         // Taking the job leaves the cell ready for its next poll, which saves that an instruction.
         let next = |parked: *mut Job| Some(if parked > WOKEN { POLLING } else { WOKEN });
         if let Ok(job) = self.parked.fetch_update(SeqCst, Relaxed, next)
@@ -51,22 +49,33 @@ impl WakeCell {
 
     /// Wakes the futures of the family at `address`, by going through every cell there is.
     pub fn wake_family(address: usize) {
-        CELLS.all().filter(|cell| cell.family.load(Relaxed) == address).for_each(Self::wake);
+        CELLS.all().filter(|cell| cell.belongs_to(address)).for_each(Self::wake);
     }
 
     #[inline]
     pub fn waker(&'static self) -> Waker {
-        static VTABLE: RawWakerVTable =
-            RawWakerVTable::new(|cell| RawWaker::new(cell, &VTABLE), wake, wake, |_| {});
-
-        unsafe fn wake(cell: *const ()) {
-            // SAFETY: it is a cell, and those live for ever.
-            unsafe { &*cell.cast::<WakeCell>() }.wake();
-        }
-
         // SAFETY: any thread may call any of the functions at any time.
         unsafe { Waker::new(ptr::from_ref(self).cast(), &VTABLE) }
     }
+
+    /// The cell behind `waker`, if it is one of ours.
+    #[inline]
+    pub(super) fn of(waker: &Waker) -> Option<&'static Self> {
+        // SAFETY: only `waker` above uses this table.
+        ptr::eq(waker.vtable(), &VTABLE).then(|| unsafe { &*waker.data().cast() })
+    }
+
+    pub(super) fn belongs_to(&self, family: usize) -> bool {
+        self.family.load(Relaxed) == family
+    }
+}
+
+static VTABLE: RawWakerVTable =
+    RawWakerVTable::new(|cell| RawWaker::new(cell, &VTABLE), wake, wake, |_| {});
+
+unsafe fn wake(cell: *const ()) {
+    // SAFETY: it is a cell, and those live for ever.
+    unsafe { &*cell.cast::<WakeCell>() }.wake();
 }
 
 /// The start of a future's storage.
@@ -108,37 +117,9 @@ unsafe fn queue_again(job: NonNull<Job>, may_go_next: bool) {
             return worker.share(worker.queue());
         }
         Pool::kept_alive(pool, |pool| {
-            let line = &pool.woken_futures[usize::from(is_background)];
-            let mut jobs = line.jobs.lock();
-            jobs.push_back(job);
-            line.has_any.store(true, SeqCst);
-            drop(jobs);
+            pool.woken_futures[usize::from(is_background)].push(job);
             if is_background { pool.beds.wake_one_for_background() } else { pool.beds.wake_one(0) }
         });
-    }
-}
-
-/// Woken futures for any worker, oldest first.
-#[derive(Default)]
-pub(super) struct Line {
-    jobs: Mutex<List<Job>>,
-    has_any: AtomicBool,
-}
-
-impl Line {
-    #[inline]
-    pub fn has_any(&self) -> bool {
-        self.has_any.load(SeqCst)
-    }
-
-    #[inline]
-    pub fn take(&self) -> Option<NonNull<Job>> {
-        let mut jobs = self.has_any().then(|| self.jobs.lock())?;
-        let job = jobs.pop_front();
-        if jobs.is_empty() {
-            self.has_any.store(false, Relaxed);
-        }
-        job
     }
 }
 

@@ -5,7 +5,15 @@ use std::marker::PhantomPinned;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
+use super::relay::{Membership, Relay};
 use super::wait_queue::{Rule, Target, WaitQueue, Waiter};
+
+/// Where a future is waiting, until it has said that it is ready.
+enum Place {
+    Nowhere,
+    Queue(Waiter),
+    Relay(Membership),
+}
 
 /// Ready once `rule` has let it pass `queue`. Dropping it early loses no signal.
 pub(crate) struct WaitFuture<'a> {
@@ -13,8 +21,7 @@ pub(crate) struct WaitFuture<'a> {
     rule: Rule,
     /// Puts back what passing took.
     refund: fn(usize) -> Option<usize>,
-    /// Present from when it is queued until it has said that it is ready.
-    waiter: Option<Waiter>,
+    place: Place,
     waker: Cell<Option<Waker>>,
     _pinned: PhantomPinned,
 }
@@ -30,54 +37,100 @@ impl WaitQueue {
             queue: self,
             rule,
             refund,
-            waiter: None,
+            place: Place::Nowhere,
             waker: Cell::new(None),
             _pinned: PhantomPinned,
         }
     }
 }
 
-impl Future for WaitFuture<'_> {
-    type Output = ();
+impl WaitFuture<'_> {
+    /// Returns whether it has passed.
+    ///
+    /// # Safety
+    /// `self` is pinned, and is nowhere.
+    #[inline]
+    unsafe fn start(&mut self, waker: &Waker) -> bool {
+        if self.queue.try_pass(self.rule) {
+            return true;
+        }
+        if let Some(membership) = Relay::join(self.queue, self.rule, waker) {
+            self.place = Place::Relay(membership);
+            return membership.is_signalled();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.queue_alone(waker) }
+    }
 
-    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<()> {
-        // SAFETY: nothing is moved, and `drop` takes a queued waiter out (W9).
-        unsafe {
-            let this = self.get_unchecked_mut();
-            let passed = match &this.waiter {
-                Some(waiter) => {
-                    if !waiter.is_woken() && this.queue.swap_waker(waiter, task.waker().clone()) {
-                        return Poll::Pending;
-                    }
+    /// # Safety
+    /// `self` is pinned, and not in the queue.
+    unsafe fn queue_alone(&mut self, waker: &Waker) -> bool {
+        self.waker.set(Some(waker.clone()));
+        self.place = Place::Queue(Waiter::new(Target::Task(&raw const self.waker)));
+        let Place::Queue(waiter) = &self.place else { unreachable!("it was just put there") };
+        // SAFETY: `leave` takes it out before it goes (W9).
+        let passed = unsafe { self.queue.pass_or_queue(self.rule, Some(waiter)) };
+        if passed {
+            self.place = Place::Nowhere;
+        }
+        passed
+    }
+
+    /// Returns whether its signal had come.
+    #[inline]
+    fn leave(&mut self) -> bool {
+        // SAFETY: this is where it was waiting, and it does not any more.
+        let signalled = unsafe {
+            match &self.place {
+                Place::Nowhere => false,
+                Place::Relay(membership) => {
+                    membership.is_signalled() || membership.leave(self.queue)
+                }
+                Place::Queue(waiter) if !waiter.is_woken() && self.queue.withdraw(waiter) => false,
+                Place::Queue(waiter) => {
                     waiter.await_waking();
                     true
                 }
-                None => {
-                    this.queue.try_pass(this.rule) || {
-                        this.waker.set(Some(task.waker().clone()));
-                        let waiter =
-                            this.waiter.insert(Waiter::new(Target::Task(&raw const this.waker)));
-                        this.queue.pass_or_queue(this.rule, Some(waiter))
-                    }
+            }
+        };
+        self.place = Place::Nowhere;
+        signalled
+    }
+}
+
+impl Future for WaitFuture<'_> {
+    type Output = ();
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<()> {
+        // SAFETY: nothing is moved, and each call is made from the place that it asks for.
+        unsafe {
+            let (this, waker) = (self.get_unchecked_mut(), task.waker());
+            let passed = match this.place {
+                Place::Nowhere => this.start(waker),
+                Place::Queue(ref waiter) => {
+                    waiter.is_woken() || !this.queue.swap_waker(waiter, waker.clone())
                 }
+                Place::Relay(old) if old.is_signalled() || old.will_wake(waker) => {
+                    old.is_signalled()
+                }
+                // It joins the queue before it leaves the relay, so that no signal falls between.
+                Place::Relay(old) => this.queue_alone(waker) | old.leave(this.queue),
             };
             if !passed {
                 return Poll::Pending;
             }
-            this.waiter = None;
+            this.leave();
             Poll::Ready(())
         }
     }
 }
 
 impl Drop for WaitFuture<'_> {
+    #[inline]
     fn drop(&mut self) {
-        // SAFETY: it was queued there.
-        if let Some(waiter) = self.waiter.as_ref().filter(|w| !unsafe { self.queue.withdraw(w) }) {
-            waiter.await_waking();
-            if self.rule == Rule::TakeOne {
-                self.queue.signal(self.rule, self.refund);
-            }
+        if self.leave() && self.rule == Rule::TakeOne {
+            self.queue.signal(self.rule, self.refund);
         }
     }
 }

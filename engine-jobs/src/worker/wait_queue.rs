@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use super::fiber::Fiber;
 use super::gate::Posting;
+use super::relay::Relay;
 use crate::base::atomic::{Acquire, AtomicU8, Relaxed, Release, spin_until};
 use crate::base::error::discard;
 use crate::base::list::{Linked, Links, List};
@@ -53,6 +54,7 @@ pub(super) enum Target {
     /// The signaller takes the waker.
     Task(*const Cell<Option<Waker>>),
     Ticket(*const Posting),
+    Relay(*const Relay),
 }
 
 /// Lives on the waiter's stack.
@@ -82,7 +84,7 @@ impl Waiter {
     /// Whether its signal is still to come. Call it on its worker, or under the roster's lock.
     #[inline]
     pub fn is_queued(&self) -> bool {
-        match self.state.load(Relaxed) {
+        match self.state.load(Acquire) {
             // SAFETY: a leader dismisses its followers before it goes.
             FOLLOWING => unsafe { (*self.leader.get()).state.load(Relaxed) == QUEUED },
             state => state == QUEUED,
@@ -140,6 +142,7 @@ impl Waiter {
                     // Another executor's code must not keep the other waiters from being woken.
                     discard(panic::catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake))));
                 }
+                Target::Relay(relay) => (**relay).fire(),
                 Target::Ticket(posting) => (**posting).post(),
                 Target::Thread(thread) => {
                     let thread = (**thread).take();
@@ -226,7 +229,7 @@ impl WaitQueue {
         let waiter = waiters.pop_front()?;
         *value = left;
         // SAFETY: W9.
-        unsafe { waiter.as_ref() }.state.store(CHOSEN, Relaxed);
+        unsafe { waiter.as_ref() }.state.store(CHOSEN, Release);
         Some(waiter)
     }
 

@@ -261,3 +261,35 @@ check!(fn rayons_iterators_run_on_our_workers_alone(jobs in ANY) {
         }).unwrap();
     }
 });
+
+check!(fn no_wake_is_lost_when_a_crowd_is_signalled_cancelled_or_changes_its_waker(jobs in ANY) {
+    let mut rng = fastrand::Rng::with_seed(13);
+    let passed = Count::default();
+    for _ in 0..600 {
+        let (event, token, crowd) = (FiberEvent::new(), CancelToken::new(), rng.usize(1..200));
+        let [a, b] = [(); 2].map(|()| Duration::from_micros(rng.u64(..60)));
+        let wait = || async {
+            let mut waiting = pin!(event.wait_async());
+            let first = poll_fn(|task| Poll::Ready(waiting.as_mut().poll(task))).await;
+            let mut elsewhere = || waiting.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+            if first.is_pending() && (crowd % 2 == 0 || elsewhere().is_pending()) {
+                waiting.await;
+            }
+        };
+        jobs.enter(|cx| cx.scope(|s| {
+            s.spawn(|cx| (cx.yield_now(), burn(a), event.set()).2);
+            s.spawn(|cx| (cx.yield_now(), burn(b), token.cancel()).2);
+            s.spawn(|cx| cx.with_token(&token, |cx| cx.scope(|s| for _ in 0..crowd {
+                s.spawn_future(event.wait_async());
+            })));
+            for _ in 0..crowd {
+                s.spawn_future(async {
+                    wait().await;
+                    assert!(event.try_wait());
+                    passed.bump();
+                });
+            }
+        })).unwrap();
+        assert_eq!(passed.take(), crowd);
+    }
+});
