@@ -3,6 +3,7 @@
 
 use std::alloc::Layout;
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 use bumpalo::Bump;
@@ -15,9 +16,19 @@ pub(crate) const SLOT_BYTES: usize = 128;
 const FIRST_SLOTS: usize = 1 << 17;
 const MOST_CACHED: usize = 64;
 
-/// Free blocks, each holding the address of the next.
+/// How many other blocks' addresses fit in a slot, beside a link and a count.
+const PASSENGERS: usize = SLOT_BYTES / size_of::<usize>() - 2;
+
+/// A free block that lists others. Another core may have used them last, and this way taking many
+/// costs one cache miss rather than a chain of them.
+struct Carrier {
+    next: Option<NonNull<Carrier>>,
+    len: usize,
+    passengers: [MaybeUninit<NonNull<u8>>; PASSENGERS],
+}
+
 #[derive(Default)]
-struct FreeList(Cell<Option<NonNull<u8>>>);
+struct FreeList(Cell<Option<NonNull<Carrier>>>);
 
 // SAFETY: the list owns its blocks, which hold no values.
 unsafe impl Send for FreeList {}
@@ -27,16 +38,34 @@ impl FreeList {
     /// `block` came from the pool and is no longer used.
     #[inline]
     unsafe fn push(&self, block: NonNull<u8>) {
-        // SAFETY: a block is large and aligned enough for a pointer.
-        unsafe { block.cast().write(self.0.replace(Some(block))) };
+        // SAFETY: the carriers are the list's, and any block has room to be one.
+        unsafe {
+            if let Some(first) = self.0.get().map(|mut first| first.as_mut())
+                && let Some(place) = first.passengers.get_mut(first.len)
+            {
+                place.write(block);
+                first.len += 1;
+            } else {
+                let (next, passengers) =
+                    (self.0.replace(Some(block.cast())), [MaybeUninit::uninit(); _]);
+                block.cast().write(Carrier { next, len: 0, passengers });
+            }
+        }
     }
 
     #[inline]
     fn pop(&self) -> Option<NonNull<u8>> {
-        let block = self.0.get()?;
-        // SAFETY: `push` wrote the next address there.
-        self.0.set(unsafe { block.cast().read() });
-        Some(block)
+        let mut block = self.0.get()?;
+        // SAFETY: the carrier is the list's, and `push` wrote its first `len` passengers.
+        unsafe {
+            let first = block.as_mut();
+            if first.len == 0 {
+                self.0.set(first.next);
+                return Some(block.cast());
+            }
+            first.len -= 1;
+            Some(first.passengers[first.len].assume_init())
+        }
     }
 }
 

@@ -20,9 +20,16 @@ pub(super) enum Exit {
     Abandon,
 }
 
+/// All that a job is called with, behind one pointer, which keeps a batch's loop in registers.
+pub(super) struct CallSite<'a> {
+    pub cx: &'a Cx,
+    pub state: *mut u8,
+    pub exit: Option<Exit>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Call {
-    function: unsafe fn(*mut u8, &Cx, *mut u8, &mut Option<Exit>),
+    function: unsafe fn(*mut u8, &mut CallSite<'_>),
     closure: *mut u8,
 }
 
@@ -31,9 +38,9 @@ impl Call {
     /// The closure is alive and not running, this thread is one that it may run on, and `state` is
     /// the frame's, with the job's fields free for it (G1).
     #[inline]
-    pub unsafe fn run(self, cx: &Cx, state: *mut u8, exit: &mut Option<Exit>) {
+    pub unsafe fn run(self, site: &mut CallSite<'_>) {
         // SAFETY: the caller's promise.
-        unsafe { (self.function)(self.closure, cx, state, exit) }
+        unsafe { (self.function)(self.closure, site) }
     }
 }
 
@@ -66,11 +73,11 @@ impl Closures {
     /// # Safety
     /// `self` is cleared or dropped while what `closure` borrows is still alive.
     #[inline]
-    pub unsafe fn push<F: FnMut(&Cx, *mut u8, &mut Option<Exit>)>(&mut self, closure: F) {
+    pub unsafe fn push<F: FnMut(&mut CallSite<'_>)>(&mut self, closure: F) {
         let closure = std::ptr::from_mut(self.arena.alloc(closure)).cast::<u8>();
-        let function = |f: *mut u8, cx: &Cx, state, exit: &mut Option<Exit>| {
+        let function = |f: *mut u8, site: &mut CallSite<'_>| {
             // SAFETY: `Call::run` passes the pointer made above, on its caller's terms.
-            unsafe { (*f.cast::<F>())(cx, state, exit) }
+            unsafe { (*f.cast::<F>())(site) }
         };
         self.calls.push(Call { function, closure });
         if std::mem::needs_drop::<F>() {
@@ -82,10 +89,10 @@ impl Closures {
     /// Makes the job do nothing in frames where `should_run` is false.
     pub fn guard(&mut self, job: usize, should_run: impl Fn() -> bool + Send + 'static) {
         let call = self.calls[job];
-        let guarded = move |cx: &Cx, state, exit: &mut Option<Exit>| {
+        let guarded = move |site: &mut CallSite<'_>| {
             if should_run() {
                 // SAFETY: this closure takes the call's place, and so runs on its terms.
-                unsafe { call.run(cx, state, exit) };
+                unsafe { call.run(site) };
             }
         };
         // SAFETY: it borrows nothing.

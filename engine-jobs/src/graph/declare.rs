@@ -5,7 +5,7 @@ use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
 
 use super::access::{Access, Fields};
-use super::closures::Exit;
+use super::closures::{CallSite, Exit};
 use super::declared::{Decision, Declared, JobId};
 use super::shape::{Priority, Resource, Tie, Traits, Use};
 use crate::base::atomic::Relaxed;
@@ -178,9 +178,9 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     unsafe fn add(self, mut job: impl FnMut(&Cx, *mut u8) -> Option<Exit>) -> JobId {
         // SAFETY: the caller's promise.
         unsafe {
-            self.add_with_exit(move |cx, state, exit| {
-                if let early @ Some(_) = job(cx, state) {
-                    *exit = early;
+            self.add_with_exit(move |site| {
+                if let early @ Some(_) = job(site.cx, site.state) {
+                    site.exit = early;
                 }
             })
         }
@@ -189,19 +189,16 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     /// # Safety
     /// As for `add`.
     #[inline]
-    pub(super) unsafe fn add_with_exit(
-        self,
-        mut job: impl FnMut(&Cx, *mut u8, &mut Option<Exit>),
-    ) -> JobId {
+    pub(super) unsafe fn add_with_exit(self, mut job: impl FnMut(&mut CallSite<'_>)) -> JobId {
         let (index, declared) = (self.index(), &mut self.graph.declared);
         // SAFETY: a graph, and the frame made from it, drop their closures within `'env`.
         unsafe {
             if self.large_stack {
-                declared.closures.push(move |cx, state, exit| {
-                    if exit.is_some() {
-                        job(cx, state, exit);
-                    } else if let Err(error) = cx.with_large_stack(|cx| job(cx, state, exit)) {
-                        *exit = Some(Exit::Failed(Box::new(error)));
+                declared.closures.push(move |site| {
+                    if site.exit.is_some() {
+                        job(site);
+                    } else if let Err(error) = site.cx.with_large_stack(|_| job(site)) {
+                        site.exit = Some(Exit::Failed(Box::new(error)));
                     }
                 });
             } else {

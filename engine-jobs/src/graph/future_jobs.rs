@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::access::{Access, Fields};
-use super::closures::Exit;
+use super::closures::{CallSite, Exit};
 use super::declare::{Admits, JobBuilder, exit};
 use super::declared::JobId;
 use crate::base::error::BoxError;
@@ -33,17 +33,17 @@ impl<S, On, A> JobBuilder<'_, '_, S, On, A> {
         let index = self.index();
         self.graph.declared.shape.gates.push(index);
         let (bell, mut running) = (Bell::take(), None);
-        let poll = move |_: &_, state, out: &mut Option<Exit>| {
+        let poll = move |site: &mut CallSite<'_>| {
             // SAFETY: the closure, and so `running`, stays in its arena once it has been called.
             let mut running = unsafe { Pin::new_unchecked(&mut running) };
-            if out.is_some() {
+            if site.exit.is_some() {
                 return running.set(None);
             }
             if running.is_none() {
-                running.set(Some(start(state)));
+                running.set(Some(start(site.state)));
             }
             let future = running.as_mut().as_pin_mut().expect("it was just started");
-            *out = match future.poll(&mut Context::from_waker(&bell.waker())) {
+            site.exit = match future.poll(&mut Context::from_waker(&bell.waker())) {
                 Poll::Pending => Some(Exit::Pending(bell.0)),
                 Poll::Ready(result) => {
                     running.set(None);

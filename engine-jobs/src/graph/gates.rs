@@ -8,7 +8,7 @@ use std::panic::{self, AssertUnwindSafe, Location};
 
 use parking_lot::Mutex;
 
-use super::closures::Exit;
+use super::closures::{CallSite, Exit};
 use super::run::{Run, Stop, Visit};
 use crate::base::atomic::{AtomicU8, Relaxed};
 use crate::base::error::{Error, discard};
@@ -92,6 +92,12 @@ impl Run<'_> {
                 Lane { worker: worker.index() as u16, tied: self.homes[job as usize].is_some() }
             }
         };
+        if bell.value() > 0 {
+            // It has woken itself, to let others go first, but a gate's ticket outranks them all.
+            let _ = self.as_job(visit.fiber, self.name_at(position), || {
+                visit.fiber.yield_now(Location::caller())
+            });
+        }
         let refusal = self.gatekeeper.refusal.lock();
         let holds = if in_batch { HOLDS_A_BATCH } else { HOLDS_A_JOB };
         slot.state.store(holds | if refusal.is_some() { FORCED } else { 0 }, Relaxed);
@@ -108,10 +114,10 @@ impl Run<'_> {
     pub unsafe fn abandon(&self, fiber: &Fiber, position: usize) {
         let job = self.plan.order[position];
         if self.shape.gates.binary_search(&job).is_ok() {
+            let mut site =
+                CallSite { cx: Cx::of(fiber), state: self.state, exit: Some(Exit::Abandon) };
             // SAFETY: the caller's promise.
-            let call = || unsafe {
-                self.calls[job as usize].run(Cx::of(fiber), self.state, &mut Some(Exit::Abandon))
-            };
+            let call = || unsafe { self.calls[job as usize].run(&mut site) };
             self.as_job(fiber, self.name_at(position), || {
                 discard(panic::catch_unwind(AssertUnwindSafe(call)))
             });

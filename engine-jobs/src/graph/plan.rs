@@ -37,6 +37,7 @@ impl Batch {
 #[derive(Default)]
 pub(super) struct Plan {
     pub order: Vec<u32>,
+    pub is_in_declared_order: bool,
     pub batches: Vec<Batch>,
     /// For each job.
     pub batch_of: Vec<u32>,
@@ -79,6 +80,7 @@ impl Plan {
 
     /// Ends the plan, given the edges between its batches in the order of their targets.
     pub fn link(&mut self, edges: impl Iterator<Item = [u32; 2]> + Clone) {
+        self.is_in_declared_order = self.order.is_sorted();
         let start = self.batches.len() as u32;
         let roots = (0..start).filter(|&batch| self.batches[batch as usize].needs == 0);
         let edges = edges.chain(roots.map(|root| [start, root]));

@@ -244,7 +244,7 @@ impl Planner {
         let wait = ready_at.checked_sub(self.now).filter(|&wait| wait > 0)?;
         let nanos = problem.nanos(job);
         let path = |job: u32| self.nodes[job as usize].path;
-        (nanos >= LONG_BATCH && wait < nanos / 2 && path(urgent) >= path(job))
+        (nanos >= LONG_BATCH && wait < nanos / 2 && path(urgent) + nanos / 4 >= path(job))
             .then_some((wait, urgent))
     }
 

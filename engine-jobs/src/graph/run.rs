@@ -12,7 +12,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 
 use super::careful::{Careful, Ledger};
-use super::closures::{Call, Exit};
+use super::closures::{Call, CallSite, Exit};
 use super::costs::Sample;
 use super::declared::Declared;
 use super::gates::{GateSlot, Gatekeeper};
@@ -306,20 +306,32 @@ impl Run<'_> {
         !self.alarm.is_raised()
     }
 
-    #[inline(never)]
     fn run_plainly(&self, cx: &Cx, cursor: &AtomicU64, span: Range<usize>) -> Result<(), Stop> {
-        let calls = self.calls;
-        let marks = self.progress.stamp + span.start as u64..;
-        let stop = |mark: u64, exit| Err(Stop { position: mark as u32 as usize, exit });
-        let mut exit = None;
-        for (&job, mark) in self.plan.order[span].iter().zip(marks) {
-            if !self.arrive_at(cursor, mark) {
-                return stop(mark, None);
+        if self.plan.is_in_declared_order {
+            return self.call_each(cx, cursor, span.start, self.calls[span].iter());
+        }
+        // SAFETY: the plan is of these jobs.
+        let call = |&job: &u32| unsafe { self.calls.get_unchecked(job as usize) };
+        self.call_each(cx, cursor, span.start, self.plan.order[span].iter().map(call))
+    }
+
+    #[inline(never)]
+    fn call_each<'c>(
+        &self,
+        cx: &Cx,
+        cursor: &AtomicU64,
+        start: usize,
+        calls: impl Iterator<Item = &'c Call>,
+    ) -> Result<(), Stop> {
+        let mut site = CallSite { cx, state: self.state, exit: None };
+        for (call, mark) in calls.zip(self.progress.stamp + start as u64..) {
+            let is_ours = self.arrive_at(cursor, mark);
+            if is_ours {
+                // SAFETY: G1: the batch has been released, and the frame is not careful.
+                unsafe { call.run(&mut site) };
             }
-            // SAFETY: the plan is of these jobs. G1: the batch is released, and nobody is careful.
-            unsafe { calls.get_unchecked(job as usize).run(cx, self.state, &mut exit) };
-            if exit.is_some() {
-                return stop(mark, exit);
+            if !is_ours || site.exit.is_some() {
+                return Err(Stop { position: mark as u32 as usize, exit: site.exit });
             }
         }
         Ok(())
@@ -337,9 +349,10 @@ impl Run<'_> {
         let _zone = fiber.job_zone();
         let (call, waits) = (self.calls[job], fiber.waits());
         let start = self.window.contains(&position).then(Instant::now);
-        let mut exit = None;
+        let mut site = CallSite { cx, state: self.state, exit: None };
         // SAFETY: the caller's promise.
-        unsafe { call.run(cx, self.state, &mut exit) };
+        unsafe { call.run(&mut site) };
+        let exit = site.exit;
         if let Some(start) = start {
             self.samples[job].record(
                 start.elapsed(),

@@ -13,7 +13,10 @@ use super::scope::{Scope, Spawner};
 use crate::base::atomic::{AtomicBool, SeqCst};
 use crate::base::error::Result;
 use crate::context::Cx;
-use crate::worker::{Awaited, Bell, Fiber, Job, Rule, Site, Stackless, WaitQueue, WakeCell};
+use crate::worker::{
+    Activation, Awaited, Bell, Context as JobContext, Fiber, Job, Rule, Site, Stackless, WaitQueue,
+    WakeCell,
+};
 
 impl Cx {
     /// Runs `future` to its end, suspending only this job whenever it is pending. Fails, dropping
@@ -121,7 +124,7 @@ impl<'scope> Spawner<'scope> {
         let Some(slot) = self.take_slot::<FutureJob<F>>() else { return Err(future) };
         let futures = self.futures.get_or_init(Futures::default);
         futures.unspawned.set(futures.unspawned.get() - 1);
-        let job = self.new_job(poll_once::<F>, ptr::from_ref(futures).cast());
+        let job = Job::future(poll_once::<F>, &self.family, ptr::from_ref(futures).cast());
         let cell = self.fiber.take_cell(ptr::from_ref(&self.family).addr());
         // SAFETY: the slot is ours, the future is `Send`, and `Cx::scope` joins it (W3).
         unsafe {
@@ -143,13 +146,16 @@ impl<'scope> Spawner<'scope> {
     #[cold]
     pub(super) fn await_futures(&self, futures: &Futures, site: Site) {
         futures.unfinished.signal(Rule::Zero, |count| count.checked_sub(futures.unspawned.get()));
-        if self
-            .fiber
-            .wait_on(&futures.unfinished, Rule::Zero, Awaited::Futures, None, site)
-            .is_err()
-        {
+        let wait =
+            || self.fiber.wait_on(&futures.unfinished, Rule::Zero, Awaited::Futures, None, site);
+        if futures.unfinished.value() > 0 && wait().is_err() {
             futures.abandoned.store(true, SeqCst);
             WakeCell::wake_family(ptr::from_ref(&self.family).addr());
+            // They borrow, so this wait must go on to the end (W3).
+            self.fiber.with_activation(|top| {
+                let context = JobContext { cancel: None, ..top.context };
+                Activation::new(context, Some(top)).run(self.fiber, || while wait().is_err() {});
+            });
         }
     }
 }

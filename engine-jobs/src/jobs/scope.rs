@@ -12,7 +12,7 @@ use super::task::{Task, TaskList};
 use crate::base::error::Result;
 use crate::context::Cx;
 use crate::sync::FiberCounter;
-use crate::worker::{Awaited, Family, Fiber, Job, Latch, RunJob, WaitQueue};
+use crate::worker::{Awaited, Family, Fiber, Job, Latch, RunJob};
 
 /// Spawns children that may borrow anything that outlives the call to [`Cx::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -70,15 +70,10 @@ unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) -> bool {
 
 impl<'scope> Spawner<'scope> {
     #[inline]
-    pub fn new_job(&self, run: RunJob, counter: *const WaitQueue) -> Job {
-        self.children.set(self.children.get() + 1);
-        Job::new(run, &self.family, counter)
-    }
-
-    #[inline]
-    fn new_counted_job(&self, run: RunJob, counter: Option<&FiberCounter>) -> Job {
+    fn new_job(&self, run: RunJob, counter: Option<&FiberCounter>) -> Job {
         counter.inspect(|counter| counter.add(1));
-        self.new_job(run, counter.map_or(ptr::null(), |counter| counter.queue()))
+        self.children.set(self.children.get() + 1);
+        Job::new(run, &self.family, counter.map_or(ptr::null(), |counter| counter.queue()))
     }
 
     /// During a panic nothing is queued, since the parent could not switch to reach it (W5).
@@ -96,7 +91,7 @@ impl<'scope> Spawner<'scope> {
         let Some(slot) = self.take_slot::<SlotJob<F>>() else { return Err(closure) };
         // SAFETY: the slot is ours, the closure is `Send`, and `Cx::scope` joins it (W3).
         unsafe {
-            slot.write(SlotJob { job: self.new_counted_job(run_from_slot::<F>, counter), closure });
+            slot.write(SlotJob { job: self.new_job(run_from_slot::<F>, counter), closure });
             self.fiber.push(slot.cast());
         }
         Ok(())
@@ -126,7 +121,7 @@ impl<'scope> Spawner<'scope> {
             return;
         }
         let mut handed = HandedJob {
-            job: self.new_counted_job(run_handed::<F>, counter),
+            job: self.new_job(run_handed::<F>, counter),
             closure: ManuallyDrop::new(closure),
             started: Latch::new(self.fiber, 0),
         };

@@ -1,7 +1,7 @@
 //! Jobs that outlive frames.
 
 use std::fmt;
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{self, Poll, Wake, Waker};
@@ -65,7 +65,7 @@ impl<T: Send + 'static> Shared<T> {
         }
     }
 
-    fn queue_again(self: Arc<Self>) {
+    fn queue_again(self: &Arc<Self>) {
         self.pool.upgrade().inspect(|pool| pool.queue_errand(self.clone()));
     }
 }
@@ -116,7 +116,13 @@ impl<T: Send + 'static> Errand for Shared<T> {
                 None => self.end(Err(Error::cancelled())),
                 Some(Err(payload)) => self.end(Err(Error::from_panic(payload))),
                 Some(Ok(Poll::Ready(value))) => self.end(Ok(value)),
-                Some(Ok(Poll::Pending)) => return false,
+                Some(Ok(Poll::Pending)) => {
+                    // Queued again at rank 0, one that woke itself would keep out everything else.
+                    if fiber.rank() == 0 && self.state.load(SeqCst) == WOKEN {
+                        let _ = fiber.yield_now(Location::caller());
+                    }
+                    return false;
+                }
             }
             true
         });
@@ -124,6 +130,8 @@ impl<T: Send + 'static> Errand for Shared<T> {
         if !ended && self.state.fetch_update(SeqCst, SeqCst, next) == Ok(WOKEN) {
             self.queue_again();
         }
+        // Another worker may have ended it by now, which would make this the result's last owner.
+        discard(self);
         ended
     }
 

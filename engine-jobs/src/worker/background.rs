@@ -288,7 +288,9 @@ impl Fiber {
         }
         let count = worker.turns.count.get().wrapping_add(1);
         worker.turns.count.set(count);
-        worker.turns.last.set(Instant::now());
+        if !worker.has_urgent_errand() {
+            worker.turns.last.set(Instant::now());
+        }
         let exception = count.is_multiple_of(TURNS_PER_EXCEPTION) && !worker.has_urgent_errand();
         // Exceptions alternate between resuming and starting, and then between the two ranks.
         let first = if exception { 2 + (count / TURNS_PER_EXCEPTION / 2 % 2) as usize } else { 0 };

@@ -20,17 +20,21 @@ impl Bell {
     }
 
     pub fn waker(&self) -> Waker {
-        static VTABLE: RawWakerVTable =
-            RawWakerVTable::new(|queue| RawWaker::new(queue, &VTABLE), ring, ring, |_| {});
-
-        unsafe fn ring(queue: *const ()) {
-            // SAFETY: it is a bell's queue, and those live for ever.
-            unsafe { &*queue.cast::<WaitQueue>() }.signal(Rule::TakeOne, |_| Some(1));
-        }
-
         // SAFETY: any thread may call any of the functions at any time.
         unsafe { Waker::new(std::ptr::from_ref(self.0).cast(), &VTABLE) }
     }
+
+    pub(super) fn made(waker: &Waker) -> bool {
+        std::ptr::eq(waker.vtable(), &VTABLE)
+    }
+}
+
+static VTABLE: RawWakerVTable =
+    RawWakerVTable::new(|queue| RawWaker::new(queue, &VTABLE), ring, ring, |_| {});
+
+unsafe fn ring(queue: *const ()) {
+    // SAFETY: it is a bell's queue, and those live for ever.
+    unsafe { &*queue.cast::<WaitQueue>() }.signal(Rule::TakeOne, |_| Some(1));
 }
 
 impl Drop for Bell {

@@ -68,8 +68,8 @@ pub(crate) struct Worker {
     pub(super) switch_zone: Cell<Option<Zone>>,
     pub(super) cells: CellCache,
     pub(super) crowding: Cell<Crowding>,
-    /// The relay that this worker opened last, and its queue.
-    pub(super) relay: Cell<Option<(*const WaitQueue, Membership)>>,
+    /// The relay that this worker opened last, and its queue's identity.
+    pub(super) relay: Cell<Option<(u64, Membership)>>,
     pub(super) turns: Turns,
     /// The call during or after which this worker last turned to background work for lack of other.
     pub(super) gap: Cell<Option<u64>>,

@@ -52,14 +52,18 @@ impl Gate {
         unsafe {
             let closed = (*self.0.get()).insert(Closed { waiter, posting, bell });
             closed.waiter = Waiter::new(Target::Ticket(&raw const closed.posting));
-            !bell.pass_or_queue(Rule::TakeOne, Some(&closed.waiter))
+            let has_rung = bell.pass_or_queue(Rule::TakeOne, Some(&closed.waiter));
+            if has_rung {
+                *self.0.get() = None;
+            }
+            !has_rung
         }
     }
 
     /// Posts the ticket now, unless the bell already has. Returns whether this call did.
     ///
     /// # Safety
-    /// `close` returned true, and its ticket has not been served.
+    /// `close` was called, and its ticket has not been served.
     pub unsafe fn force(&self) -> bool {
         // SAFETY: the caller's promise; whoever takes the waiter out owes the post (W9).
         unsafe {

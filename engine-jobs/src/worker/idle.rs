@@ -180,6 +180,8 @@ impl Sleeper for Worker {
         let pool = self.pool();
         pool.board.hiding().is_some()
             || pool.seats.iter().any(|seat| seat.victims[0].oldest_hidden().is_some())
+            // The children of a main-thread background job, which the caller does not run itself.
+            || pool.seats.len() > 1 && pool.seats[0].victims[1].oldest_hidden().is_some()
     }
 
     fn has_searched_since(&self, naps: usize) -> bool {

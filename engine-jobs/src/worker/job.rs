@@ -17,6 +17,9 @@ use crate::base::error::{Payload, discard};
 use crate::base::list::{Linked, Links};
 use crate::base::queue::{Queue, Queued};
 
+/// Set in a job's counter.
+const IS_FUTURE: usize = 1;
+
 /// Returns false only from a future that is pending. Otherwise the storage may be gone.
 pub(crate) type RunJob = unsafe fn(NonNull<Job>, &Fiber) -> bool;
 
@@ -47,8 +50,15 @@ impl Job {
         Self { links: Links::default(), run, family, counter }
     }
 
+    /// A future is counted on `counter` alone, and not by its family.
+    #[inline]
+    pub fn future(run: RunJob, family: &Family, counter: *const WaitQueue) -> Self {
+        Self::new(run, family, counter.map_addr(|address| address | IS_FUTURE))
+    }
+
+    #[inline]
     pub fn counter(&self) -> *const WaitQueue {
-        self.counter
+        self.counter.map_addr(|address| address & !IS_FUTURE)
     }
 
     /// The pool that an unfinished job belongs to, and whether it is background work.
@@ -108,8 +118,8 @@ impl Family {
             unsafe {
                 if job.as_ref().counter.is_null() && !fiber.is_traced() {
                     self.catch(|| (job.as_ref().run)(job, fiber));
-                } else if !fiber.run_as_activation(job) {
-                    continue;
+                } else {
+                    fiber.run_as_activation(job);
                 }
             }
             children -= 1;
@@ -138,14 +148,13 @@ pub(super) struct Held {
 }
 
 impl Fiber {
-    /// Returns whether the job has ended.
-    ///
     /// # Safety
     /// The caller took `job` from a queue.
-    unsafe fn run_as_activation(&self, job: NonNull<Job>) -> bool {
+    unsafe fn run_as_activation(&self, job: NonNull<Job>) {
         // SAFETY: the job is ours, and its family and counter outlive it (W3).
         unsafe {
-            let Job { run, family, counter, .. } = *job.as_ptr();
+            let (Job { run, family, .. }, counter) = (&*job.as_ptr(), job.as_ref().counter());
+            let (run, family) = (*run, *family);
             let parent = (*family).parent();
             let mut activation = Activation::new(parent.context, Some(parent));
             (activation.family, activation.counter) = (family, counter);
@@ -155,12 +164,9 @@ impl Fiber {
             });
             if ended == Some(false) {
                 Stackless::park(job);
-                return false;
-            }
-            if !counter.is_null() {
+            } else if !counter.is_null() {
                 WaitQueue::update(counter, Rule::Zero, |count| Some(count.saturating_sub(1)));
             }
-            true
         }
     }
 
@@ -173,7 +179,9 @@ impl Fiber {
         // SAFETY: the job is ours, and owes its family one count.
         unsafe {
             let latch = &raw const (*job.as_ref().family).latch;
-            if self.run_as_activation(job) {
+            let is_future = job.as_ref().counter.addr() & IS_FUTURE != 0;
+            self.run_as_activation(job);
+            if !is_future {
                 Latch::count_down(latch, 1);
             }
         }

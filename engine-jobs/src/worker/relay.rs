@@ -84,7 +84,7 @@ impl Relay {
             if !is_ours || fiber.is_background() || worker.pool().seats.len() == 1 {
                 return None;
             }
-            let open = worker.relay.get().filter(|&(led_in, _)| ptr::eq(led_in, queue));
+            let open = worker.relay.get().filter(|&(led_in, _)| led_in == queue.identity());
             let joined = open.and_then(|(_, last)| Membership { cell, ..last }.add());
             joined.or_else(|| Self::open(worker, queue, rule, cell))
         };
@@ -113,7 +113,7 @@ impl Relay {
             relay.with_members(|_| relay.end_round());
             RELAYS.give([relay]);
         }
-        worker.relay.set(Some((queue, first)));
+        worker.relay.set(Some((queue.identity(), first)));
         Some(first)
     }
 

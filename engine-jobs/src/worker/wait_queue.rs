@@ -7,10 +7,12 @@ use std::task::Waker;
 use std::thread::{self, Thread};
 use std::time::Instant;
 
+use super::bell::Bell;
 use super::fiber::Fiber;
 use super::gate::Posting;
 use super::relay::Relay;
-use crate::base::atomic::{Acquire, AtomicU8, Relaxed, Release, spin_until};
+use super::stackless::WakeCell;
+use crate::base::atomic::{Acquire, AtomicU8, AtomicU64, Relaxed, Release, spin_until};
 use crate::base::error::discard;
 use crate::base::list::{Linked, Links, List};
 use crate::base::word_lock::WordLock;
@@ -132,6 +134,35 @@ impl Waiter {
     /// The caller chose this waiter, which may be gone when this returns.
     #[inline(always)]
     unsafe fn wake(this: NonNull<Self>) {
+        // SAFETY: the caller's promise.
+        if let Some(waker) = unsafe { Self::release(this) } {
+            wake_task(waker);
+        }
+    }
+
+    /// As `wake`, for several. Another executor's waker may poll or drop its task on the spot, and
+    /// so look at the other waiters: those are all released first.
+    #[inline(never)]
+    unsafe fn wake_all(first: NonNull<Self>, mut others: List<Self>) {
+        let (mut few, mut more) = ([const { None }; 32], Vec::new());
+        let mut places = few.iter_mut();
+        for waiter in std::iter::once(first).chain(std::iter::from_fn(|| others.pop_front())) {
+            // SAFETY: the caller's promise.
+            match unsafe { Self::release(waiter) } {
+                Some(ours) if WakeCell::of(&ours).is_some() || Bell::made(&ours) => ours.wake(),
+                Some(theirs) => match places.next() {
+                    Some(place) => *place = Some(theirs),
+                    None => more.push(theirs),
+                },
+                None => {}
+            }
+        }
+        few.into_iter().flatten().chain(more).for_each(wake_task);
+    }
+
+    /// Wakes the waiter, or else gives the waker that does.
+    #[inline(always)]
+    unsafe fn release(this: NonNull<Self>) -> Option<Waker> {
         // SAFETY: a chosen waiter stays in place until it is woken (W9).
         unsafe {
             match &this.as_ref().target {
@@ -139,8 +170,7 @@ impl Waiter {
                 Target::Task(waker) => {
                     let waker = (**waker).take();
                     this.as_ref().state.store(WOKEN, Release);
-                    // Another executor's code must not keep the other waiters from being woken.
-                    discard(panic::catch_unwind(AssertUnwindSafe(|| waker.map(Waker::wake))));
+                    return waker;
                 }
                 Target::Relay(relay) => (**relay).fire(),
                 Target::Ticket(posting) => (**posting).post(),
@@ -151,11 +181,22 @@ impl Waiter {
                 }
             }
         }
+        None
     }
 }
 
+/// Another executor's panic must not tear through the scheduler.
+#[inline(never)]
+fn wake_task(waker: Waker) {
+    discard(panic::catch_unwind(AssertUnwindSafe(|| waker.wake())));
+}
+
 /// A counter's lock never sticks, so that a waiter who sees zero may free it at once.
-pub(crate) struct WaitQueue(WordLock<List<Waiter>>);
+pub(crate) struct WaitQueue {
+    lock: WordLock<List<Waiter>>,
+    /// Zero until it is first asked for.
+    identity: AtomicU64,
+}
 
 impl Default for WaitQueue {
     fn default() -> Self {
@@ -170,12 +211,22 @@ impl WaitQueue {
     pub const MAX: usize = WordLock::<()>::MAX;
 
     pub const fn new(value: usize) -> Self {
-        Self(WordLock::new(value, List::new()))
+        Self { lock: WordLock::new(value, List::new()), identity: AtomicU64::new(0) }
+    }
+
+    /// Tells queues apart where an address would not: one may be replaced by another in its place.
+    #[inline]
+    pub(super) fn identity(&self) -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        if self.identity.load(Relaxed) == 0 {
+            let _ = self.identity.compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
+        }
+        self.identity.load(Relaxed)
     }
 
     #[inline]
     pub fn value(&self) -> usize {
-        self.0.number()
+        self.lock.number()
     }
 
     /// Sets the number to what `change` returns, and wakes the waiters that may then pass, oldest
@@ -199,7 +250,7 @@ impl WaitQueue {
         // SAFETY: the caller's promise. Waiters are valid while queued or chosen (W9).
         unsafe {
             let changed =
-                WordLock::with(&raw const (*this).0, rule == Rule::TakeOne, |value, waiters| {
+                WordLock::with(&raw const (*this).lock, rule == Rule::TakeOne, |value, waiters| {
                     *value = change(*value).filter(|&value| value <= Self::MAX)?;
                     first = Self::choose(rule, value, waiters);
                     if first.is_some() {
@@ -209,11 +260,10 @@ impl WaitQueue {
                     }
                     Some(())
                 });
-            if let Some(first) = first {
-                Waiter::wake(first);
-            }
-            while let Some(waiter) = others.pop_front() {
-                Waiter::wake(waiter);
+            match first {
+                Some(only) if others.is_empty() => Waiter::wake(only),
+                Some(first) => Waiter::wake_all(first, others),
+                None => {}
             }
             changed.is_some()
         }
@@ -249,7 +299,7 @@ impl WaitQueue {
     pub(super) unsafe fn pass_or_queue(&self, rule: Rule, waiter: Option<&Waiter>) -> bool {
         // SAFETY: the queue is borrowed, and the caller vouches for the waiter.
         unsafe {
-            WordLock::with(&self.0, rule == Rule::TakeOne, |value, waiters| {
+            WordLock::with(&self.lock, rule == Rule::TakeOne, |value, waiters| {
                 let left = rule.pass(*value);
                 match (left, waiter) {
                     (Some(left), _) => *value = left,
@@ -268,7 +318,7 @@ impl WaitQueue {
     pub(super) unsafe fn withdraw(&self, waiter: &Waiter) -> bool {
         // SAFETY: while its state says so, it is in this list.
         unsafe {
-            WordLock::with(&self.0, false, |_, waiters| {
+            WordLock::with(&self.lock, false, |_, waiters| {
                 let queued = waiter.is_queued();
                 if !queued {
                     return false;
@@ -294,7 +344,7 @@ impl WaitQueue {
         let mut spare = Some(waker);
         // SAFETY: while it is queued, its waker is reached only under the lock.
         unsafe {
-            WordLock::with(&self.0, false, |_, _| match waiter.target {
+            WordLock::with(&self.lock, false, |_, _| match waiter.target {
                 Target::Task(slot) if waiter.is_queued() => {
                     spare = (*slot).replace(spare.take());
                     true

@@ -293,3 +293,54 @@ check!(fn no_wake_is_lost_when_a_crowd_is_signalled_cancelled_or_changes_its_wak
         assert_eq!(passed.take(), crowd);
     }
 });
+
+check!(fn a_future_that_polls_starves_nothing_and_can_be_cancelled_at_any_moment(jobs in ANY) {
+    let flag = Arc::new(Flag::default());
+    let poll = |flag: Arc<Flag>| async move { while !flag.get() { yield_once().await } };
+    let mut graph = FrameGraph::new();
+    graph.job("polls").main_thread().run_async(|| async { (poll(flag.clone()).await, Ok(())).1 });
+    graph.job("sets").main_thread().run(|_| _ = flag.put(true));
+    let mut frame = graph.compile().unwrap();
+    for _ in 0..20 {
+        flag.put(false);
+        let _ = jobs.background("polls too").main_thread().spawn_future(poll(flag.clone()));
+        jobs.run(&mut frame, &mut ()).unwrap();
+    }
+    let mut graph = FrameGraph::new();
+    (0..4).for_each(|_| _ = graph.job("spins").run_async(|| async { loop { yield_once().await } }));
+    let mut frame = graph.compile().unwrap();
+    for micros in 0..500 {
+        let soon = Instant::now() + Duration::from_micros(micros % 100);
+        let late = jobs.cancellable().deadline(soon).run(&mut frame, &mut ());
+        assert_eq!(late.unwrap_err().kind(), ErrorKind::Cancelled);
+    }
+});
+
+check!(fn a_waker_may_drop_its_task_on_the_spot(_jobs in &[1]) {
+    type Waits = Vec<std::pin::Pin<Box<dyn Future<Output = ()> + Send>>>;
+    struct Dropper(std::sync::Mutex<Waits>);
+    impl std::task::Wake for Dropper {
+        fn wake(self: Arc<Self>) {
+            self.0.lock().unwrap().clear();
+        }
+    }
+    static EVENT: FiberEvent = FiberEvent::new();
+    let task = Arc::new(Dropper(Default::default()));
+    for _ in 0..50 {
+        let mut wait = Box::pin(EVENT.wait_async());
+        assert!(wait.as_mut().poll(&mut Context::from_waker(&task.clone().into())).is_pending());
+        task.0.lock().unwrap().push(wait);
+    }
+    EVENT.set();
+    assert!(task.0.lock().unwrap().is_empty());
+});
+
+check!(fn the_children_of_a_main_thread_background_job_all_run(builder: Builder in ANY) {
+    let mut jobs = builder.idle(engine_jobs::Idle::Sleep).build().unwrap();
+    let job = jobs.background("upload").main_thread().spawn(|cx| {
+        let ran = Count::default();
+        cx.scope(|s| (0..500).for_each(|_| s.spawn_future(async { _ = ran.bump() })));
+        ran.get()
+    });
+    assert_eq!(jobs.enter(|cx| job.wait(cx)).unwrap().unwrap(), 500);
+});
