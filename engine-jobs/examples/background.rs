@@ -47,5 +47,11 @@ fn main() -> Result<(), BoxError> {
     // The outer error says that it never started, the inner one that a yield failed.
     let baked: engine_jobs::Result<()> = jobs.enter(|cx| bake.wait(cx))?.flatten();
     assert_eq!(baked.unwrap_err().kind(), ErrorKind::Cancelled);
+
+    // Dropping the system cancels whatever is left, and waits for it.
+    let autosave = jobs.background("autosave").spawn(|cx| cx.sleep(std::time::Duration::MAX));
+    while jobs.pump(std::time::Duration::from_millis(1))? != engine_jobs::Pumped::Blocked {}
+    drop(jobs);
+    assert!(autosave.is_finished());
     Ok(())
 }
