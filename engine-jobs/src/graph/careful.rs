@@ -161,6 +161,7 @@ impl Run<'_> {
     /// As for `run_observed`.
     pub unsafe fn run_claimed(&self, visit: &mut Visit<'_>, position: usize) {
         let fiber = visit.fiber;
+        fiber.worker().seat().counts.jobs.bump();
         // SAFETY: the caller's promise.
         let run = AssertUnwindSafe(|| unsafe { self.run_observed(Cx::of(fiber), position) });
         let outcome = self.as_job(fiber, self.name_at(position), || panic::catch_unwind(run));

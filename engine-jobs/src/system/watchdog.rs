@@ -74,8 +74,8 @@ impl Watchdog {
 
     fn watch(&self, pool: &Pool, mut surveyor: Surveyor<'_>) {
         let (mut call, mut progress, mut still_for) = (0, 0, 0u32);
-        // A stall that has been reported is not reported again until it is over.
-        let mut reported = false;
+        // A stall is reported again only if jobs have moved and then come to rest somewhere else.
+        let mut reported_at = None;
         while self.stop.wait_timeout(&ThisThread, self.round()).is_err() {
             let same_call = std::mem::replace(&mut call, pool.calls.load(SeqCst)) == call;
             let moved = std::mem::replace(&mut progress, pool.progress()) != progress;
@@ -83,15 +83,20 @@ impl Watchdog {
             if !same_call || !pool.is_in_call() {
                 still_for = 0;
                 if pool.background.live.value() == 0 {
-                    reported = false;
+                    reported_at = None;
                     continue;
                 }
             }
             let report = surveyor.survey(|census| {
                 self.end_hopeless_waits(census);
-                let was_reported = reported;
-                reported = self.is_stalled(census, still_for);
-                (reported && !was_reported).then(|| Report::of(census))
+                let is_stalled = self.is_stalled(census, still_for);
+                let is_at_rest = still_for >= self.rounds_in(self.stall_after);
+                reported_at =
+                    reported_at.filter(|&at| is_stalled && (at == progress || !is_at_rest));
+                (is_stalled && reported_at.is_none()).then(|| {
+                    reported_at = Some(progress);
+                    Report::of(census)
+                })
             });
             if let Some(report) = report {
                 // The hook's panic has been printed, and deadlocks still need breaking.

@@ -117,3 +117,20 @@ check!(fn an_idle_system_and_a_long_sleep_are_not_stalls(builder: Builder in ANY
     thread::sleep(ms(100));
     assert!(reports.lock().unwrap().is_empty());
 });
+
+check!(fn a_stall_that_has_changed_is_reported_again(builder: Builder in ANY) {
+    let (mut jobs, reports) = reporting(builder);
+    let is_reported = |name| reports.lock().unwrap().iter().any(|r| r.jobs.iter().any(|j| j.name == name));
+    let go = FiberEvent::new();
+    let mut graph = FrameGraph::new();
+    graph.job("waits throughout").try_run(|cx| Ok(go.wait(cx)?));
+    let first = graph.job("first").try_run(|cx| {
+        while !is_reported("waits throughout") {
+            cx.sleep(ms(1))?;
+        }
+        Ok(())
+    });
+    graph.job("second").after(first).run(|_| (block_until(|| is_reported("second")), go.set()).0);
+    jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
+    assert!(reports.lock().unwrap().len() >= 2);
+});
