@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::base::error::{ErrorKind, Result};
 use crate::base::threading;
-use crate::worker::{Activation, Awaited, Context, Fiber, Local, Rule, WaitQueue};
+use crate::worker::{Activation, Awaited, Fiber, Inherited, Local, Rule, WaitQueue};
 
 /// A running job's link to the scheduler. Everything that can suspend the job takes one.
 ///
@@ -108,7 +108,7 @@ impl Cx {
     pub fn with_local<T: Any + Sync, R>(&self, value: &T, f: impl FnOnce(&Cx) -> R) -> R {
         self.0.with_activation(|top| {
             let local = Local { value, outer: top.context.locals };
-            let context = Context { locals: Some(&local), ..top.context };
+            let context = Inherited { locals: Some(&local), ..top.context };
             Activation::new(context, Some(top)).run(&self.0, || f(self))
         })
     }

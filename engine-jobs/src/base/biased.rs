@@ -42,20 +42,20 @@ impl<T> Biased<T> {
         self.owner_inside.store(1, Relaxed);
     }
 
-    pub fn visit(&self) -> Visit<'_, T> {
+    pub fn visit(&self) -> VisitorGuard<'_, T> {
         let turn = self.visitors.lock();
         self.visited.raise();
         spin_until(|| self.owner_inside.load(Acquire) == 0);
-        Visit { lock: self, _turn: turn }
+        VisitorGuard { lock: self, _turn: turn }
     }
 }
 
-pub(crate) struct Visit<'a, T> {
+pub(crate) struct VisitorGuard<'a, T> {
     lock: &'a Biased<T>,
     _turn: MutexGuard<'a, ()>,
 }
 
-impl<T> Deref for Visit<'_, T> {
+impl<T> Deref for VisitorGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -64,14 +64,14 @@ impl<T> Deref for Visit<'_, T> {
     }
 }
 
-impl<T> DerefMut for Visit<'_, T> {
+impl<T> DerefMut for VisitorGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: as in `deref`; `_turn` keeps other visitors out.
         unsafe { &mut *self.lock.value.get() }
     }
 }
 
-impl<T> Drop for Visit<'_, T> {
+impl<T> Drop for VisitorGuard<'_, T> {
     fn drop(&mut self) {
         self.lock.visited.lower();
     }

@@ -28,7 +28,7 @@ pub(crate) trait Queued: Linked {
     ///
     /// # Safety
     /// The job is valid.
-    unsafe fn family(job: NonNull<Self>) -> usize;
+    unsafe fn group(job: NonNull<Self>) -> usize;
 }
 
 struct Hidden<T> {
@@ -114,7 +114,7 @@ impl<T: Queued> Queue<T> {
     pub fn offer_one(&self) -> bool {
         let oldest = self.with_hidden(|jobs| {
             // SAFETY: queued jobs are valid.
-            let mut families = jobs.iter().map(|job| unsafe { T::family(job) });
+            let mut families = jobs.iter().map(|job| unsafe { T::group(job) });
             let first = families.next()?;
             let siblings = families.take(2 * MOST_IN_AN_ENTRY).take_while(|&f| f == first).count();
             let oldest = jobs.detach_front((siblings / 2).max(1));

@@ -148,7 +148,7 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     /// Puts this job, and those that it waits for, ahead of or behind other ready jobs. Within one
     /// priority, the job with the longest path behind it goes first.
     pub fn priority(mut self, priority: Priority) -> Self {
-        self.traits().urgency = priority as u8;
+        self.traits().priority = priority as u8;
         self
     }
 

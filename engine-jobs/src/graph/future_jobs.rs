@@ -11,7 +11,7 @@ use super::declare::{Admits, JobBuilder, exit};
 use super::declared::JobId;
 use crate::base::error::BoxError;
 use crate::sync::FiberCounter;
-use crate::worker::Bell;
+use crate::worker::QueueWaker;
 
 /// A function from a job's fields to a future that borrows them: an `async` closure or `async fn`.
 pub trait AsyncJob<Refs>: FnMut(Refs) -> Self::Future {
@@ -32,7 +32,7 @@ impl<S, On, A> JobBuilder<'_, '_, S, On, A> {
     {
         let index = self.index();
         self.graph.declared.shape.gates.push(index);
-        let (bell, mut running) = (Bell::take(), None);
+        let (bell, mut running) = (QueueWaker::take(), None);
         let poll = move |site: &mut CallSite<'_>| {
             // SAFETY: the closure, and so `running`, stays in its arena once it has been called.
             let mut running = unsafe { Pin::new_unchecked(&mut running) };

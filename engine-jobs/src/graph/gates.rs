@@ -7,14 +7,14 @@
 use std::panic::{self, AssertUnwindSafe, Location};
 
 use super::closures::{CallSite, Exit};
-use super::run::{Run, Stop, Visit};
+use super::run::{Run, Stop, WorkerRun};
 use crate::base::atomic::{AtomicU8, Relaxed};
 use crate::base::error::{Error, discard};
 use crate::base::event::{Event, Ready};
 use crate::base::name::JobName;
 use crate::base::threading::Mutex;
 use crate::context::Cx;
-use crate::worker::{Awaited, Fiber, Gate, Lane, Named, Rule, WaitQueue};
+use crate::worker::{Awaited, Fiber, Gate, Named, Placement, Rule, WaitQueue};
 
 const OPEN: u8 = 0;
 /// Closed on a batch that was following the plan, or on a job that was claimed by itself.
@@ -78,7 +78,7 @@ impl Run<'_> {
     /// after it.
     pub fn close_gate(
         &self,
-        visit: &mut Visit<'_>,
+        visit: &mut WorkerRun<'_>,
         position: usize,
         bell: &'static WaitQueue,
         in_batch: bool,
@@ -86,11 +86,12 @@ impl Run<'_> {
         let job = self.plan.order[position];
         let index = self.shape.gates.binary_search(&job).expect("only a future is pending");
         let (slot, worker) = (&self.progress.gates[index], visit.fiber.worker());
-        let lane = match in_batch {
-            true => self.plan.batches[self.plan.batch_of[job as usize] as usize].lane,
-            false => {
-                Lane { worker: worker.index() as u16, tied: self.homes[job as usize].is_some() }
-            }
+        let placement = match in_batch {
+            true => self.plan.batches[self.plan.batch_of[job as usize] as usize].placement,
+            false => Placement {
+                worker: worker.index() as u16,
+                tied: self.homes[job as usize].is_some(),
+            },
         };
         if bell.value() > 0 {
             // It has woken itself, to let others go first, but a gate's ticket outranks them all.
@@ -102,9 +103,9 @@ impl Run<'_> {
         let holds = if in_batch { HOLDS_A_BATCH } else { HOLDS_A_JOB };
         slot.state.store(holds | if refusal.is_some() { FORCED } else { 0 }, Relaxed);
         // SAFETY: a job is pending once at a time, and the frame waits for it.
-        if refusal.is_some() || !unsafe { slot.gate.close(worker, bell, lane, (index, job)) } {
+        if refusal.is_some() || !unsafe { slot.gate.close(worker, bell, placement, (index, job)) } {
             worker.tell(|| Event::Ready { what: Ready::Node(job), by: None });
-            worker.pool().post(lane, index);
+            worker.pool().post(placement, index);
         }
     }
 
@@ -125,7 +126,7 @@ impl Run<'_> {
         }
     }
 
-    pub fn pass_gate(&self, visit: &mut Visit<'_>, index: usize) {
+    pub fn pass_gate(&self, visit: &mut WorkerRun<'_>, index: usize) {
         let (state, failure) = {
             let mut refusal = self.gatekeeper.refusal.lock();
             let state = self.progress.gates[index].state.swap(OPEN, Relaxed);

@@ -1,12 +1,12 @@
 //! The edges between the batches of a plan that is being made.
 
 use super::adjacency::empty;
-use super::plan::{Courtesy, Plan, Room};
+use super::plan::{Plan, Room, YieldPolicy};
 use super::topology::Topology;
-use crate::worker::Lane;
+use crate::worker::Placement;
 
 #[derive(Default)]
-pub(super) struct Links {
+pub(super) struct BatchEdges {
     edges: Vec<[u32; 2]>,
     /// For each batch, bit `n` says that it follows the batch `n + 1` before it.
     ancestors: Vec<u64>,
@@ -14,7 +14,7 @@ pub(super) struct Links {
     needed_by: Vec<u32>,
 }
 
-impl Links {
+impl BatchEdges {
     pub fn reset(&mut self, room: Room) {
         empty(&mut self.edges, room.links);
         empty(&mut self.ancestors, room.batches);
@@ -31,8 +31,8 @@ impl Links {
         &mut self,
         topology: &Topology,
         plan: &mut Plan,
-        lane: Lane,
-        courtesy: Courtesy,
+        placement: Placement,
+        yield_policy: YieldPolicy,
     ) {
         let (batch, edges_before) = (plan.batches.len() as u32, self.edges.len());
         // Bit `n` stands for the batch `n` before this one.
@@ -57,6 +57,6 @@ impl Links {
         }
         self.ancestors.push(ancestors);
         self.needed_by.push(0);
-        plan.close_batch(lane, (self.edges.len() - edges_before) as u32, courtesy);
+        plan.close_batch(placement, (self.edges.len() - edges_before) as u32, yield_policy);
     }
 }

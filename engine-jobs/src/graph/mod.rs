@@ -1,10 +1,9 @@
 //! Frame graphs: declare, compile, plan, run.
 //!
-//! Only `run`, `careful`, `search` and `gates` are run by several threads; the rest is plain logic.
+//! Only `run`, `per_job`, `search` and `gates` are run by several threads; the rest is plain logic.
 
 pub(crate) mod access;
 mod adjacency;
-mod careful;
 mod closures;
 mod costs;
 mod declare;
@@ -15,6 +14,7 @@ mod future_jobs;
 mod gates;
 mod hazards;
 mod links;
+mod per_job;
 mod pipeline;
 mod plan;
 mod planner;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::adjacency::{Adjacency, empty, refill};
 use super::topology::Topology;
-use crate::worker::Lane;
+use crate::worker::Placement;
 
 /// Any plan of a graph of this many jobs fits in the memory that is set aside at the start.
 const JOBS_WITH_FULL_ROOM: usize = 1024;
@@ -20,7 +20,7 @@ pub(super) struct Room {
 
 impl Room {
     pub fn of(topology: &Topology) -> Self {
-        let jobs = topology.urgency.len();
+        let jobs = topology.priority.len();
         let batches = jobs.min(JOBS_WITH_FULL_ROOM + jobs / JOBS_PER_BATCH);
         let links = topology.edge_room as u64 * batches as u64 / jobs.max(1) as u64;
         Self { batches, links: links as usize }
@@ -29,7 +29,7 @@ impl Room {
 
 /// When a worker should leave a long batch to the others, and stay free.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Courtesy {
+pub(super) struct YieldPolicy {
     /// For how many microseconds; zero for a short batch.
     pub patience: u32,
     /// A tied job, more urgent, that becomes ready while this batch would be running.
@@ -43,8 +43,8 @@ pub(super) struct Batch {
     pub end: u32,
     /// How many batches it waits for.
     pub needs: u32,
-    pub lane: Lane,
-    pub courtesy: Courtesy,
+    pub placement: Placement,
+    pub yield_policy: YieldPolicy,
 }
 
 impl Batch {
@@ -76,12 +76,12 @@ impl Plan {
     /// Empties the plan, to make one of this graph.
     pub fn reset(&mut self, topology: &Topology) {
         self.reserve(topology);
-        refill(&mut self.batch_of, topology.urgency.len(), u32::MAX);
-        self.position_of.resize(topology.urgency.len(), 0);
+        refill(&mut self.batch_of, topology.priority.len(), u32::MAX);
+        self.position_of.resize(topology.priority.len(), 0);
     }
 
     pub fn reserve(&mut self, topology: &Topology) {
-        let (jobs, room) = (topology.urgency.len(), Room::of(topology));
+        let (jobs, room) = (topology.priority.len(), Room::of(topology));
         empty(&mut self.order, jobs);
         empty(&mut self.batch_of, jobs);
         self.position_of.reserve(jobs.saturating_sub(self.position_of.len()));
@@ -110,10 +110,10 @@ impl Plan {
         &self.order[self.batches.last().map_or(0, |batch| batch.end as usize)..]
     }
 
-    pub fn close_batch(&mut self, lane: Lane, needs: u32, courtesy: Courtesy) {
+    pub fn close_batch(&mut self, placement: Placement, needs: u32, yield_policy: YieldPolicy) {
         let end = self.order.len() as u32;
         let start = end - self.open_batch().len() as u32;
-        self.batches.push(Batch { start, end, needs, lane, courtesy });
+        self.batches.push(Batch { start, end, needs, placement, yield_policy });
     }
 
     /// Ends the plan, given the edges between its batches in the order of their targets.
@@ -132,17 +132,25 @@ impl Plan {
         self.batches.clear();
         self.place_all(order);
         if !order.is_empty() {
-            self.close_batch(Lane { worker: 0, tied }, 0, Courtesy::default());
+            self.close_batch(Placement { worker: 0, tied }, 0, YieldPolicy::default());
         }
         self.link(std::iter::empty());
     }
 
     /// Makes this a plan with a batch for each job, in the topology's order.
-    pub fn make_unbatched(&mut self, topology: &Topology, mut lane: impl FnMut(u32) -> Lane) {
+    pub fn make_unbatched(
+        &mut self,
+        topology: &Topology,
+        mut placement: impl FnMut(u32) -> Placement,
+    ) {
         self.reset(topology);
         for &job in &topology.order {
             self.place(job);
-            self.close_batch(lane(job), topology.before.of(job).len() as u32, Courtesy::default());
+            self.close_batch(
+                placement(job),
+                topology.before.of(job).len() as u32,
+                YieldPolicy::default(),
+            );
         }
         let batch_of = std::mem::take(&mut self.batch_of);
         let batch = |job: u32| batch_of[job as usize];

@@ -9,10 +9,10 @@ use std::collections::BinaryHeap;
 
 use super::adjacency::{empty, refill};
 use super::costs::Cost;
-use super::links::Links;
-use super::plan::{Courtesy, Plan, Room};
+use super::links::BatchEdges;
+use super::plan::{Plan, Room, YieldPolicy};
 use super::topology::Topology;
-use crate::worker::Lane;
+use crate::worker::Placement;
 
 /// What starting and ending a batch costs, and what it takes for another worker to hear of it.
 const BATCH_OVERHEAD: u64 = 120;
@@ -88,9 +88,9 @@ impl Ready {
     }
 
     fn push(&mut self, problem: Problem<'_>, job: u32, path: u64) {
-        let urgency = u64::from(problem.topology.urgency[job as usize]);
+        let priority = u64::from(problem.topology.priority[job as usize]);
         let path = (path / PATH_RESOLUTION).min((1 << 28) - 1);
-        self.heap.push(urgency << 60 | path << 32 | u64::from(!job));
+        self.heap.push(priority << 60 | path << 32 | u64::from(!job));
         self.nanos += problem.nanos(job);
     }
 
@@ -151,7 +151,7 @@ pub(super) struct Planner {
     free_since: Vec<u64>,
     longest_gap: u64,
     running: BinaryHeap<Reverse<(u64, u32)>>,
-    pub links: Links,
+    pub links: BatchEdges,
     /// The last tied job that a worker was kept free for, and for how long.
     kept_free: Option<(u64, u32)>,
     /// When each batch ends.
@@ -205,8 +205,8 @@ impl Planner {
         while done < steps {
             done += if self.unranked > 0 {
                 self.rank_one(problem)
-            } else if let Some(lane) = self.free_lane(problem) {
-                self.fill_batch(problem, plan, lane)
+            } else if let Some(placement) = self.free_placement(problem) {
+                self.fill_batch(problem, plan, placement)
             } else if let Some(Reverse((end, batch))) = self.running.pop() {
                 self.kept_free = self
                     .shared
@@ -273,17 +273,17 @@ impl Planner {
     }
 
     /// A free worker with something to do. Like a real one, it takes its tied jobs first.
-    fn free_lane(&self, problem: Problem<'_>) -> Option<Lane> {
+    fn free_placement(&self, problem: Problem<'_>) -> Option<Placement> {
         let tied = |worker: u16| &self.tied[usize::from(worker)];
         let free = self.free_workers.iter().rev().copied();
         if let Some(worker) = free.clone().find(|&worker| tied(worker).ready.peek().is_some()) {
-            return Some(Lane { worker, tied: true });
+            return Some(Placement { worker, tied: true });
         }
         let (_, job) = self.shared.peek()?;
         let willing = free.filter(|&worker| self.would_delay(problem, job, tied(worker)).is_none());
         let is_long = problem.nanos(job) >= LONG_BATCH;
         let worker = willing.min_by_key(|&worker| is_long && tied(worker).unplaced > 0)?;
-        Some(Lane { worker, tied: false })
+        Some(Placement { worker, tied: false })
     }
 
     /// The tied job for which it would be worth not starting `job`, and how soon it is ready.
@@ -300,35 +300,35 @@ impl Planner {
         self.tied.iter().find_map(|tied| self.would_delay(problem, job, tied))
     }
 
-    fn courtesy(&self, problem: Problem<'_>, job: u32, lane: Lane) -> Courtesy {
-        if lane.tied || problem.nanos(job) < LONG_BATCH {
-            return Courtesy::default();
+    fn yield_policy(&self, problem: Problem<'_>, job: u32, placement: Placement) -> YieldPolicy {
+        if placement.tied || problem.nanos(job) < LONG_BATCH {
+            return YieldPolicy::default();
         }
         // In the real frame, a worker that the plan keeps free could steal any of the later batches.
         let delayed = self.delayed_by(problem, job).or(self.kept_free);
         let for_tied = delayed.map_or(0, |(wait, _)| wait + wait / 4 + LONG_BATCH / 4);
         let patience = (problem.nanos(job) / 8).min(LONGEST_PATIENCE).max(for_tied);
-        Courtesy { patience: (patience / 1000) as u32, yields_to: delayed.map(|(_, job)| job) }
+        YieldPolicy { patience: (patience / 1000) as u32, yields_to: delayed.map(|(_, job)| job) }
     }
 
-    fn fill_batch(&mut self, problem: Problem<'_>, plan: &mut Plan, lane: Lane) -> usize {
+    fn fill_batch(&mut self, problem: Problem<'_>, plan: &mut Plan, placement: Placement) -> usize {
         let fair_share = self.shared.nanos / self.free_workers.len() as u64;
         let workers = problem.workers as u64;
         let usual = (self.total / (workers * FEWEST_BATCHES)).clamp(SHORTEST_BATCH, USUAL_BATCH);
-        let length = match lane.tied {
+        let length = match placement.tied {
             true => usual,
             false => (self.shared.nanos / (2 * workers))
                 .clamp(fair_share.clamp(SHORTEST_BATCH, usual), LONGEST_BATCH),
         };
-        self.note_needed(lane.worker);
-        let was_busy = lane.worker == self.just_ended;
-        self.free_workers.retain(|&worker| worker != lane.worker);
+        self.note_needed(placement.worker);
+        let was_busy = placement.worker == self.just_ended;
+        self.free_workers.retain(|&worker| worker != placement.worker);
         let start = self.now + BATCH_OVERHEAD + if was_busy { 0 } else { HANDOVER };
         // How long the batch can get before it delays the frame by holding back a successor.
         let (mut nanos, mut slack) = (0, u64::MAX);
         while plan.open_batch().len() < MOST_JOBS_IN_A_BATCH {
-            let ready = match lane.tied {
-                true => &mut self.tied[usize::from(lane.worker)].ready,
+            let ready = match placement.tied {
+                true => &mut self.tied[usize::from(placement.worker)].ready,
                 false => &mut self.shared,
             };
             let (source, limit) = match self.unlocked.peek() > ready.peek() {
@@ -342,11 +342,11 @@ impl Planner {
             }
             source.pop(cost);
             plan.place(job);
-            self.tied[usize::from(lane.worker)].unplaced -= usize::from(lane.tied);
+            self.tied[usize::from(placement.worker)].unplaced -= usize::from(placement.tied);
             let path = self.nodes[job as usize].path;
             self.horizon = self.horizon.max(start + nanos + path);
             (nanos, self.unplaced) = (nanos + cost, self.unplaced - cost);
-            if !self.unlock_successors(problem, job, lane) {
+            if !self.unlock_successors(problem, job, placement) {
                 slack = slack.min(self.horizon - start - (path - cost));
             }
             let others_could_help = !self.free_workers.is_empty()
@@ -359,11 +359,11 @@ impl Planner {
         self.unlocked.reset(0);
         self.running.push(Reverse((start + nanos, plan.batches.len() as u32)));
         self.ends.push(start + nanos);
-        self.close_batch(problem, plan, lane)
+        self.close_batch(problem, plan, placement)
     }
 
     /// Returns whether nothing outside the open batch is left waiting for `job`.
-    fn unlock_successors(&mut self, problem: Problem<'_>, job: u32, lane: Lane) -> bool {
+    fn unlock_successors(&mut self, problem: Problem<'_>, job: u32, placement: Placement) -> bool {
         let after = problem.topology.after.of(job);
         let mut unlocked = 0;
         for &next in after {
@@ -371,7 +371,7 @@ impl Planner {
             node.from_open_batch += 1;
             if { node.from_open_batch } == { node.unmet }
                 && self.unlocked.heap.len() < MOST_JOBS_IN_A_BATCH
-                && problem.homes[next as usize] == lane.tied.then_some(lane.worker)
+                && problem.homes[next as usize] == placement.tied.then_some(placement.worker)
             {
                 self.unlocked.push(problem, next, self.path_after(problem, job, next));
                 unlocked += 1;
@@ -380,9 +380,14 @@ impl Planner {
         after.len() == unlocked && unlocked <= 1
     }
 
-    fn close_batch(&mut self, problem: Problem<'_>, plan: &mut Plan, lane: Lane) -> usize {
+    fn close_batch(
+        &mut self,
+        problem: Problem<'_>,
+        plan: &mut Plan,
+        placement: Placement,
+    ) -> usize {
         let jobs = plan.open_batch().len();
-        let courtesy = self.courtesy(problem, plan.open_batch()[0], lane);
+        let yield_policy = self.yield_policy(problem, plan.open_batch()[0], placement);
         for &job in plan.open_batch() {
             for &next in problem.topology.after.of(job) {
                 self.nodes[next as usize].from_open_batch = 0;
@@ -391,7 +396,7 @@ impl Planner {
                 }
             }
         }
-        self.links.close_batch(problem.topology, plan, lane, courtesy);
+        self.links.close_batch(problem.topology, plan, placement, yield_policy);
         jobs
     }
 
@@ -418,9 +423,9 @@ impl Planner {
                 }
             }
         }
-        self.free_workers.push(batch.lane.worker);
-        self.free_since[usize::from(batch.lane.worker)] = self.now;
-        self.just_ended = batch.lane.worker;
+        self.free_workers.push(batch.placement.worker);
+        self.free_since[usize::from(batch.placement.worker)] = self.now;
+        self.just_ended = batch.placement.worker;
         1
     }
 }

@@ -40,8 +40,8 @@ impl<S> Frame<'_, S> {
         planner.advance(problem, &mut plan, usize::MAX);
         let batches = plan.batches.iter().zip(0..).map(|(batch, index)| PlannedBatch {
             jobs: plan.order[batch.positions()].to_vec(),
-            worker: batch.lane.worker.into(),
-            is_tied: batch.lane.tied,
+            worker: batch.placement.worker.into(),
+            is_tied: batch.placement.tied,
             followers: plan.after.of(index).to_vec(),
         });
         batches.collect()

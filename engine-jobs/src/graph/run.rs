@@ -1,7 +1,7 @@
 //! One frame, run by the plan.
 //!
 //! A batch calls its jobs back to back. Before each it stores its position and checks one alarm,
-//! and that is all that a job costs. If the plan turns out wrong, `careful` takes over from there.
+//! and that is all that a job costs. If the plan turns out wrong, `per_job` takes over from there.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::careful::{Careful, Ledger};
 use super::closures::{Call, CallSite, Exit};
 use super::costs::Sample;
 use super::declared::Declared;
 use super::gates::{GateSlot, Gatekeeper};
+use super::per_job::{JobStates, PerJob};
 use super::plan::Plan;
 use super::search::Search;
 use super::shape::Shape;
@@ -26,7 +26,7 @@ use crate::base::event::Origin;
 use crate::base::name::JobName;
 use crate::base::threading::{Mutex, now};
 use crate::context::Cx;
-use crate::worker::{Activation, Client, Context, Fiber, Lane, Latch, Named, Worker};
+use crate::worker::{Activation, Fiber, FrameRunner, Inherited, Latch, Named, Placement, Worker};
 
 /// Cursors this many words apart are in cache lines of their own.
 const WIDEST_STRIDE: usize = 16;
@@ -40,7 +40,7 @@ pub(super) struct Progress {
     cursors: Vec<AtomicU64>,
     /// The frame's number, in the upper half.
     stamp: u64,
-    pub ledger: Ledger,
+    pub job_states: JobStates,
     pub gates: Vec<GateSlot>,
 }
 
@@ -53,7 +53,7 @@ impl Progress {
         // A few batches get room to spread out; many are crowded, but then each is long.
         let cursors = batches.max(WIDEST_STRIDE * batches.min(256));
         self.cursors.resize_with(cursors, Default::default);
-        self.ledger.resize(shape.len(), batches);
+        self.job_states.resize(shape.len(), batches);
     }
 
     pub fn next_frame(&mut self) {
@@ -90,7 +90,7 @@ pub(super) struct Run<'a> {
     root: &'a Activation<'a>,
     /// Raised when the frame turns careful.
     pub alarm: Alarm,
-    pub careful: CachePadded<Careful>,
+    pub per_job: CachePadded<PerJob>,
     pub search: CachePadded<Search>,
     pub gatekeeper: Gatekeeper,
     error: Mutex<Option<Error>>,
@@ -103,22 +103,22 @@ pub(super) struct Run<'a> {
 unsafe impl Sync for Run<'_> {}
 
 /// One worker's stay in a frame.
-pub(super) struct Visit<'a> {
+pub(super) struct WorkerRun<'a> {
     pub fiber: &'a Fiber,
     /// A ticket for this worker that has not been posted.
-    kept: Option<(Lane, usize)>,
+    kept: Option<(Placement, usize)>,
     sinks: usize,
 }
 
-impl<'a> Visit<'a> {
+impl<'a> WorkerRun<'a> {
     fn new(fiber: &'a Fiber) -> Self {
         Self { fiber, kept: None, sinks: 0 }
     }
 
     /// Posts the kept batch, before something that may take long.
     pub fn keep_nothing(&mut self) {
-        if let Some((lane, ticket)) = self.kept.take() {
-            self.fiber.worker().pool().post(lane, ticket);
+        if let Some((placement, ticket)) = self.kept.take() {
+            self.fiber.worker().pool().post(placement, ticket);
         }
     }
 }
@@ -169,14 +169,14 @@ impl Run<'_> {
                 state,
                 root,
                 alarm: Alarm::default(),
-                careful: Default::default(),
+                per_job: Default::default(),
                 search: Default::default(),
                 error: Mutex::new(None),
                 latch: Latch::new(fiber, plan.sinks + 1).into(),
             };
             let hides_work = plan.batches.len() < plan.order.len() && !topology.is_chain;
             let start = || {
-                let mut visit = Visit::new(fiber);
+                let mut visit = WorkerRun::new(fiber);
                 plan.roots().iter().for_each(|&batch| run.make_ready(&mut visit, batch as usize));
                 run.stay(visit)
             };
@@ -190,7 +190,7 @@ impl Run<'_> {
             board.expect_gaps(plan.longest_gap);
             // SAFETY: a system makes one call at a time, and every job's panic is caught.
             unsafe { board.host(fiber, &run, tickets, hides_work, start, watch) };
-            let rescued_at = run.careful.rescued_at();
+            let rescued_at = run.per_job.rescued_at();
             (run.error.into_inner().map_or(Ok(()), Err), rescued_at)
         })
     }
@@ -212,7 +212,7 @@ impl Run<'_> {
     }
 
     /// Runs batches for as long as this worker has any.
-    fn stay(&self, mut visit: Visit<'_>) -> usize {
+    fn stay(&self, mut visit: WorkerRun<'_>) -> usize {
         while let Some(ticket) = visit.fiber.worker().next_ticket(visit.kept.take()) {
             self.take_up(&mut visit, ticket);
         }
@@ -220,17 +220,17 @@ impl Run<'_> {
     }
 
     #[inline]
-    fn take_up(&self, visit: &mut Visit<'_>, ticket: usize) {
+    fn take_up(&self, visit: &mut WorkerRun<'_>, ticket: usize) {
         let Some(index) = ticket.checked_sub(self.progress.gates.len()) else {
             return self.pass_gate(visit, ticket);
         };
         let (batch, worker) = (self.plan.batches[index], visit.fiber.worker());
-        if batch.lane.tied {
+        if batch.placement.tied {
             worker.end_reserve();
         }
-        let declines = batch.courtesy.patience > 0
-            && self.expects_urgent_work(visit.fiber, batch.courtesy.yields_to)
-            && worker.decline(ticket, Duration::from_micros(batch.courtesy.patience.into()));
+        let declines = batch.yield_policy.patience > 0
+            && self.expects_urgent_work(visit.fiber, batch.yield_policy.yields_to)
+            && worker.decline(ticket, Duration::from_micros(batch.yield_policy.patience.into()));
         if !declines {
             self.run_batch(visit, index, batch.start as usize);
         }
@@ -247,13 +247,13 @@ impl Run<'_> {
     /// Runs `f` as a job of this frame that goes by the name `named`.
     #[inline]
     pub fn as_job<R>(&self, fiber: &Fiber, named: &dyn Named, f: impl FnOnce() -> R) -> R {
-        Activation::new(Context { named, ..self.root.context }, Some(self.root)).run(fiber, f)
+        Activation::new(Inherited { named, ..self.root.context }, Some(self.root)).run(fiber, f)
     }
 
     /// Runs `batch` from the position `start` on.
-    pub fn run_batch(&self, visit: &mut Visit<'_>, batch: usize, start: usize) {
+    pub fn run_batch(&self, visit: &mut WorkerRun<'_>, batch: usize, start: usize) {
         let fiber = visit.fiber;
-        fiber.worker().seat().counts.jobs.bump();
+        fiber.worker().shared().counts.jobs.bump();
         let outcome = self.as_job(fiber, &BatchName(self, batch), || {
             panic::catch_unwind(AssertUnwindSafe(|| self.follow_plan(Cx::of(fiber), batch, start)))
         });
@@ -269,11 +269,16 @@ impl Run<'_> {
     }
 
     #[cold]
-    pub fn leave_plan(&self, visit: &mut Visit<'_>, batch: usize, Stop { position, exit }: Stop) {
+    pub fn leave_plan(
+        &self,
+        visit: &mut WorkerRun<'_>,
+        batch: usize,
+        Stop { position, exit }: Stop,
+    ) {
         match exit {
             Some(Exit::Pending(bell)) => self.close_gate(visit, position, bell, true),
-            Some(Exit::Failed(error)) => self.go_on_carefully(visit, batch, position, Some(*error)),
-            None | Some(Exit::Abandon) => self.go_on_carefully(visit, batch, position, None),
+            Some(Exit::Failed(error)) => self.go_on_per_job(visit, batch, position, Some(*error)),
+            None | Some(Exit::Abandon) => self.go_on_per_job(visit, batch, position, None),
         }
     }
 
@@ -386,7 +391,7 @@ impl Run<'_> {
     }
 
     /// Tells the batches that wait for `batch` that it has ended.
-    pub fn release(&self, visit: &mut Visit<'_>, batch: usize) {
+    pub fn release(&self, visit: &mut WorkerRun<'_>, batch: usize) {
         let after = self.plan.after.of(batch as u32);
         if after.is_empty() {
             visit.sinks += 1;
@@ -407,24 +412,24 @@ impl Run<'_> {
     }
 
     #[inline]
-    fn make_ready(&self, visit: &mut Visit<'_>, batch: usize) {
-        let (lane, worker) = (self.plan.batches[batch].lane, visit.fiber.worker());
+    fn make_ready(&self, visit: &mut WorkerRun<'_>, batch: usize) {
+        let (placement, worker) = (self.plan.batches[batch].placement, visit.fiber.worker());
         let ticket = self.progress.gates.len() + batch;
-        if visit.kept.is_none() && usize::from(lane.worker) == worker.index() {
-            visit.kept = Some((lane, ticket));
+        if visit.kept.is_none() && usize::from(placement.worker) == worker.index() {
+            visit.kept = Some((placement, ticket));
         } else {
-            worker.pool().post(lane, ticket);
+            worker.pool().post(placement, ticket);
         }
     }
 }
 
-impl Client for Run<'_> {
+impl FrameRunner for Run<'_> {
     fn latch(&self) -> &Latch {
         &self.latch
     }
 
     fn serve(&self, fiber: &Fiber, ticket: usize) -> usize {
-        let mut visit = Visit::new(fiber);
+        let mut visit = WorkerRun::new(fiber);
         self.take_up(&mut visit, ticket);
         self.stay(visit)
     }
@@ -434,7 +439,7 @@ impl Client for Run<'_> {
     }
 
     fn rescue(&self, fiber: &Fiber, position: usize) -> usize {
-        let mut visit = Visit::new(fiber);
+        let mut visit = WorkerRun::new(fiber);
         self.rescue_from(&mut visit, position);
         self.stay(visit)
     }

@@ -14,7 +14,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::event::{Event, GraphView};
 use crate::base::name::JobName;
 use crate::context::Cx;
-use crate::worker::{Lane, Pool};
+use crate::worker::{Placement, Pool};
 
 /// Replanning starts when the estimates are off by one part in this many of the frame's work.
 const TOLERATED_ERROR: u64 = 32;
@@ -201,8 +201,8 @@ impl Schedule {
         let mut rng = fastrand::Rng::with_seed(seed ^ self.frames_shuffled.rotate_left(32));
         self.topology.sort(|_| rng.u32(..));
         self.plan.make_unbatched(&self.topology, |job| match self.homes[job as usize] {
-            Some(worker) => Lane { worker, tied: true },
-            None => Lane { worker: rng.u16(..self.workers as u16), tied: false },
+            Some(worker) => Placement { worker, tied: true },
+            None => Placement { worker: rng.u16(..self.workers as u16), tied: false },
         });
     }
 

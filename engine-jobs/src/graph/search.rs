@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::run::Run;
 use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed, SeqCst, fence};
 use crate::base::threading::{Mutex, now};
-use crate::worker::{Client, Worker};
+use crate::worker::{FrameRunner, Worker};
 
 /// A ready job may lie for about what it would cost to run the rest of the frame carefully.
 const PATIENCE_PER_JOB: Duration = Duration::from_nanos(10);
@@ -79,9 +79,9 @@ impl Run<'_> {
     }
 
     /// The jobs of `batch` that may not have started.
-    fn unstarted(&self, batch: usize, is_careful: bool) -> Range<usize> {
+    fn unstarted(&self, batch: usize, is_per_job: bool) -> Range<usize> {
         let Range { start, end } = self.plan.batches[batch].positions();
-        match is_careful {
+        match is_per_job {
             true if self.unsettled(batch) == 0 => end..end,
             true => start..end,
             false => self.position(batch).map_or(start, |position| position + 1)..end,
@@ -89,21 +89,21 @@ impl Run<'_> {
     }
 
     /// Changes whenever a job ends. `None` if `gives_up`, which is told how many batches it has seen.
-    fn headway(&self, is_careful: bool, gives_up: impl Fn(usize) -> bool) -> Option<u64> {
-        let of_batch = |batch: usize| match is_careful {
+    fn headway(&self, is_per_job: bool, gives_up: impl Fn(usize) -> bool) -> Option<u64> {
+        let of_batch = |batch: usize| match is_per_job {
             true => u64::from(self.unsettled(batch)),
             false => self.position(batch).map_or(0, |position| position as u64 + 1),
         };
         let batches = 0..self.plan.batches.len();
         let sum = batches.map(|batch| (!gives_up(batch)).then(|| of_batch(batch)));
-        Some((sum.sum::<Option<u64>>()? << 1 | u64::from(is_careful)) + 1)
+        Some((sum.sum::<Option<u64>>()? << 1 | u64::from(is_per_job)) + 1)
     }
 
     /// Shows `visit` the position of each ready job, until it takes one or `worker` is needed.
     fn scan(
         &self,
         worker: &Worker,
-        is_careful: bool,
+        is_per_job: bool,
         mut visit: impl FnMut(usize) -> ControlFlow<usize>,
     ) -> Option<usize> {
         // A busy worker that looks all the same would otherwise never get to the end.
@@ -112,7 +112,7 @@ impl Run<'_> {
             is_time_to_check(steps)
                 && (was_idle && worker.has_other_work() || self.latch().is_last())
         };
-        let headway = self.headway(is_careful, gives_up)?;
+        let headway = self.headway(is_per_job, gives_up)?;
         if self.search.searched_in_vain.load(Relaxed) == headway {
             return None;
         }
@@ -121,7 +121,7 @@ impl Run<'_> {
         let onwards = (first..self.plan.batches.len()).map(|batch| (batch, resume..usize::MAX));
         let parts = onwards.chain((0..=first).map(|batch| (batch, 0..resume)));
         let positions = parts.flat_map(|(batch, part)| {
-            let unstarted = self.unstarted(batch, is_careful);
+            let unstarted = self.unstarted(batch, is_per_job);
             unstarted.start.max(part.start)..unstarted.end.min(part.end)
         });
         let mut cursors = Cursors { run: self, seen: [(u32::MAX, None); _] };
@@ -131,7 +131,7 @@ impl Run<'_> {
                 return None;
             }
             let job = self.plan.order[position];
-            if if is_careful { self.is_claimable(job) } else { cursors.show_ready(job) } {
+            if if is_per_job { self.is_claimable(job) } else { cursors.show_ready(job) } {
                 in_vain = false;
                 if let ControlFlow::Break(position) = visit(position) {
                     return Some(position);
@@ -191,14 +191,14 @@ impl Run<'_> {
     pub fn find_hidden_job(&self, worker: &Worker) -> Option<usize> {
         // Of two workers that each end a job and then search, one must see both ends (W8).
         fence(SeqCst);
-        let is_careful = self.is_careful();
-        if !is_careful && worker.pool().limits.workers > 1 && !self.is_overdue(worker) {
+        let is_per_job = self.is_per_job();
+        if !is_per_job && worker.pool().limits.workers > 1 && !self.is_overdue(worker) {
             return None;
         }
         let mut last_nudged = None;
-        self.scan(worker, is_careful, |position| {
+        self.scan(worker, is_per_job, |position| {
             let job = self.plan.order[position];
-            let is_long = self.plan.batches[self.batch_at(position)].courtesy.patience > 0;
+            let is_long = self.plan.batches[self.batch_at(position)].yield_policy.patience > 0;
             if self.may_run_on(job, worker) && !(is_long && worker.kept_free_until().is_some()) {
                 return ControlFlow::Break(position);
             }

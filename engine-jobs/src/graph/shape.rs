@@ -60,15 +60,15 @@ impl Tie {
 pub(super) struct Traits {
     pub tie: Tie,
     /// The higher goes first. Under 16.
-    pub urgency: u8,
+    pub priority: u8,
 }
 
 impl Traits {
-    pub const USUAL: Self = Self { tie: Tie::NONE, urgency: Priority::Normal as u8 };
+    pub const USUAL: Self = Self { tie: Tie::NONE, priority: Priority::Normal as u8 };
 
     /// In a pipeline, an older frame goes before any priority of a newer one.
     pub fn in_stage(self, stage: u8) -> Self {
-        Self { urgency: self.urgency + stage * (Priority::High as u8 + 1), ..self }
+        Self { priority: self.priority + stage * (Priority::High as u8 + 1), ..self }
     }
 }
 

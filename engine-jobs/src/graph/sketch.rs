@@ -4,10 +4,10 @@
 //! two passes over the edges, and about a tenth of the planner's time.
 
 use super::adjacency::{Adjacency, refill};
-use super::links::Links;
-use super::plan::{Courtesy, Plan};
+use super::links::BatchEdges;
+use super::plan::{Plan, YieldPolicy};
 use super::planner::{LONGEST_BATCH, Problem, USUAL_BATCH};
-use crate::worker::Lane;
+use crate::worker::Placement;
 
 /// A share of fewer nanoseconds than this is not worth handing to another worker.
 const SHORTEST_SHARE: u64 = 1000;
@@ -18,12 +18,12 @@ pub(super) struct Sketcher {
     by_depth: Adjacency,
 }
 
-/// The plan so far, whose open batch is for `lane`.
+/// The plan so far, whose open batch is for `placement`.
 struct Sheet<'a> {
     problem: Problem<'a>,
     plan: &'a mut Plan,
-    links: &'a mut Links,
-    lane: Lane,
+    links: &'a mut BatchEdges,
+    placement: Placement,
 }
 
 impl Sheet<'_> {
@@ -32,8 +32,8 @@ impl Sheet<'_> {
             self.links.close_batch(
                 self.problem.topology,
                 self.plan,
-                self.lane,
-                Courtesy::default(),
+                self.placement,
+                YieldPolicy::default(),
             );
         }
     }
@@ -52,7 +52,7 @@ impl Sheet<'_> {
             };
             let ours;
             (ours, jobs) = jobs.split_at(jobs.iter().take_while(fits).count());
-            self.lane = Lane { worker: (share * workers / shares) as u16, tied: false };
+            self.placement = Placement { worker: (share * workers / shares) as u16, tied: false };
             self.plan.place_all(ours);
             self.close();
         }
@@ -61,10 +61,10 @@ impl Sheet<'_> {
 
 impl Sketcher {
     /// Makes `plan`, which has been reset, one of `problem`.
-    pub fn sketch(&mut self, problem: Problem<'_>, plan: &mut Plan, links: &mut Links) {
+    pub fn sketch(&mut self, problem: Problem<'_>, plan: &mut Plan, links: &mut BatchEdges) {
         self.sort_by_depth(problem);
         let (workers, is_plain) = (problem.workers as u64, problem.is_plain());
-        let mut sheet = Sheet { problem, plan, links, lane: Lane::default() };
+        let mut sheet = Sheet { problem, plan, links, placement: Placement::default() };
         let mut open_nanos = 0;
         for depth in 0..self.by_depth.nodes() {
             let mut jobs = self.by_depth.of_mut(depth);
@@ -79,10 +79,10 @@ impl Sketcher {
                 for &mut job in loners {
                     sheet.close();
                     let home = problem.homes[job as usize];
-                    sheet.lane = Lane { worker: home.unwrap_or(0), tied: home.is_some() };
+                    sheet.placement = Placement { worker: home.unwrap_or(0), tied: home.is_some() };
                     sheet.plan.place(job);
                     sheet.close();
-                    sheet.lane = Lane::default();
+                    sheet.placement = Placement::default();
                 }
             }
             let nanos: u64 = jobs.iter().map(|&job| problem.nanos(job)).sum();

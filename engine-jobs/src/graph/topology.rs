@@ -25,7 +25,7 @@ pub(super) struct Topology {
     pub is_chain: bool,
     pub has_priorities: bool,
     /// For each job, the highest urgency of it and all that depend on it.
-    pub urgency: Vec<u8>,
+    pub priority: Vec<u8>,
     /// Memory is kept for at least this many edges.
     pub edge_room: usize,
     hazards: Hazards,
@@ -48,8 +48,8 @@ impl Topology {
         self.before.reserve(shape.len(), self.edge_room);
         self.before.rebuild(shape.len(), edges);
         empty(&mut self.order, shape.len());
-        self.urgency.clear();
-        self.urgency.extend(shape.traits.iter().map(|traits| traits.urgency));
+        self.priority.clear();
+        self.priority.extend(shape.traits.iter().map(|traits| traits.priority));
         if shape.edges.iter().fold(true, |forwards, [before, after]| forwards & (before < after)) {
             self.order.extend(0..shape.len() as u32);
         } else {
@@ -58,13 +58,13 @@ impl Topology {
         if self.order.len() < shape.len() {
             return Err(self.explain_cycle(shape, names));
         }
-        let is_unusual = |&urgency: &u8| urgency != Traits::USUAL.urgency;
-        self.has_priorities = self.urgency.iter().map(is_unusual).fold(false, |a, b| a | b);
+        let is_unusual = |&priority: &u8| priority != Traits::USUAL.priority;
+        self.has_priorities = self.priority.iter().map(is_unusual).fold(false, |a, b| a | b);
         if self.has_priorities {
             self.link_forwards();
             for &job in self.order.iter().rev() {
-                let after = self.after.of(job).iter().map(|&next| self.urgency[next as usize]);
-                self.urgency[job as usize] = after.fold(self.urgency[job as usize], u8::max);
+                let after = self.after.of(job).iter().map(|&next| self.priority[next as usize]);
+                self.priority[job as usize] = after.fold(self.priority[job as usize], u8::max);
             }
             self.sort(u32::from);
         }
@@ -82,8 +82,8 @@ impl Topology {
     /// Keeps later rebuilds of these jobs, with any `edges` and priorities, from allocating.
     pub fn reserve(&mut self, edges: usize) {
         self.edge_room = edges;
-        empty(&mut self.unmet, self.urgency.len());
-        self.ready.reserve(self.urgency.len());
+        empty(&mut self.unmet, self.priority.len());
+        self.ready.reserve(self.priority.len());
     }
 
     /// Makes `order` anew. Of the jobs that could come next, the one goes first for which `weight`,
@@ -91,8 +91,8 @@ impl Topology {
     pub fn sort(&mut self, mut weight: impl FnMut(u8) -> u32) {
         self.link_forwards();
         self.reserve(self.edge_room);
-        let jobs = self.urgency.len() as u32;
-        let mut entry = |job: u32| (weight(self.urgency[job as usize]), Reverse(job));
+        let jobs = self.priority.len() as u32;
+        let mut entry = |job: u32| (weight(self.priority[job as usize]), Reverse(job));
         self.order.clear();
         self.unmet.extend((0..jobs).map(|job| self.before.of(job).len() as u32));
         self.ready.extend((0..jobs).filter(|&job| self.unmet[job as usize] == 0).map(&mut entry));

@@ -7,22 +7,22 @@ use crate::context::Cx;
 use crate::worker::{Awaited, Latch};
 
 /// Pays its latch when dropped, even if the thread pool drops it unrun.
-struct Errand {
+struct BlockingCall {
     call: *mut (dyn FnMut() + Send),
     ended: *const Latch,
 }
 
 // SAFETY: the closure is `Send`, and any thread may count a latch down.
-unsafe impl Send for Errand {}
+unsafe impl Send for BlockingCall {}
 
-impl Errand {
+impl BlockingCall {
     fn run(self) {
         // SAFETY: its owner waits on the latch, which is not yet paid.
         unsafe { (*self.call)() }
     }
 }
 
-impl Drop for Errand {
+impl Drop for BlockingCall {
     fn drop(&mut self) {
         // SAFETY: this is the one count that the latch is owed.
         unsafe { Latch::count_down(self.ended, 1) };
@@ -56,14 +56,14 @@ impl Cx {
         let run = unsafe {
             std::mem::transmute::<*mut (dyn FnMut() + Send + '_), *mut (dyn FnMut() + Send)>(run)
         };
-        let errand = Errand { call: run, ended: &ended };
+        let blocking_call = BlockingCall { call: run, ended: &ended };
         // This may start a thread, which would inherit the worker's pin.
         let worker = self.fiber().worker();
         let submit = || {
             worker
                 .pool()
                 .pins
-                .lifted(worker.index(), || blocking::unblock(|| errand.run()).detach())
+                .lifted(worker.index(), || blocking::unblock(|| blocking_call.run()).detach())
         };
         let submitted = panic::catch_unwind(AssertUnwindSafe(submit));
         ended.wait(self.fiber(), 1, Awaited::Blocking, Some(Location::caller()));

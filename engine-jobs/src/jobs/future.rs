@@ -13,7 +13,9 @@ use super::scope::{Scope, Spawner};
 use crate::base::atomic::{AtomicBool, Relaxed};
 use crate::base::error::Result;
 use crate::context::Cx;
-use crate::worker::{Awaited, Bell, Fiber, Job, Rule, Site, Stackless, WaitQueue, WakeCell};
+use crate::worker::{
+    Awaited, Fiber, Job, QueueWaker, Rule, Site, TaskHeader, TaskWaker, WaitQueue,
+};
 
 impl Cx {
     /// Runs `future` to its end, suspending only this job whenever it is pending. Fails, dropping
@@ -28,7 +30,7 @@ impl Cx {
     pub fn block_on<F: IntoFuture>(&self, future: F) -> Result<F::Output> {
         let spare = &self.fiber().worker().spare_bell;
         let (mut future, bell) =
-            (pin!(future.into_future()), spare.take().unwrap_or_else(Bell::take));
+            (pin!(future.into_future()), spare.take().unwrap_or_else(QueueWaker::take));
         let (waker, site) = (bell.waker(), Location::caller());
         self.check_cancelled()?;
         loop {
@@ -73,7 +75,7 @@ impl Default for Futures {
 
 #[repr(C)]
 struct FutureJob<F> {
-    header: Stackless,
+    header: TaskHeader,
     future: F,
 }
 
@@ -124,11 +126,11 @@ impl<'scope> Spawner<'scope> {
         let Some(slot) = self.take_slot::<FutureJob<F>>() else { return Err(future) };
         let futures = self.futures.get_or_init(Futures::default);
         futures.unspawned.set(futures.unspawned.get() - 1);
-        let job = Job::future(poll_once::<F>, &self.family, ptr::from_ref(futures).cast());
-        let cell = self.fiber.take_cell(ptr::from_ref(&self.family).addr());
+        let job = Job::future(poll_once::<F>, &self.group, ptr::from_ref(futures).cast());
+        let cell = self.fiber.take_cell(ptr::from_ref(&self.group).addr());
         // SAFETY: the slot is ours, the future is `Send`, and `Cx::scope` joins it (W3).
         unsafe {
-            slot.write(FutureJob { header: Stackless { job, cell }, future });
+            slot.write(FutureJob { header: TaskHeader { job, cell }, future });
             self.fiber.spawn_child(slot.cast());
         }
         Ok(())
@@ -151,7 +153,7 @@ impl<'scope> Spawner<'scope> {
         if futures.unfinished.value() > 0 && wait().is_err() {
             // The wakes publish it.
             futures.abandoned.store(true, Relaxed);
-            WakeCell::wake_family(ptr::from_ref(&self.family).addr());
+            TaskWaker::wake_family(ptr::from_ref(&self.group).addr());
             // They borrow, so this wait must go on to the end (W3).
             Cx::of(self.fiber).uncancellable(|| while wait().is_err() {});
         }

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use crate::context::Cx;
-use crate::worker::{Family, Fiber, Job};
+use crate::worker::{Fiber, Job, JoinGroup};
 
 #[repr(C)]
 struct StackJob<F, R> {
@@ -17,9 +17,9 @@ struct StackJob<F, R> {
 
 impl<F: FnOnce(&Cx) -> R + Send, R: Send> StackJob<F, R> {
     #[inline]
-    fn new(family: &Family, closure: F) -> Self {
+    fn new(group: &JoinGroup, closure: F) -> Self {
         Self {
-            job: UnsafeCell::new(Job::half(Self::run, family)),
+            job: UnsafeCell::new(Job::half(Self::run, group)),
             closure: UnsafeCell::new(ManuallyDrop::new(closure)),
             result: UnsafeCell::new(None),
         }
@@ -88,8 +88,8 @@ impl Cx {
         if !fiber.can_nest() {
             return self.fork_on_other_stacks(a, b);
         }
-        let family = Family::new(fiber);
-        let second = StackJob::new(&family, b);
+        let group = JoinGroup::new(fiber);
+        let second = StackJob::new(&group, b);
         // SAFETY: W3: `catch` stops any unwinding, and the job is then taken back or joined.
         unsafe {
             match worth_stealing {
@@ -97,13 +97,13 @@ impl Cx {
                 false => fiber.push_quietly(second.as_job()),
             }
         }
-        match family.catch(|| a(self)) {
+        match group.catch(|| a(self)) {
             Some(a) if fiber.take_back(second.as_job()) => {
                 // SAFETY: we took it back.
                 (a, unsafe { second.take_closure() }(self))
             }
             a => {
-                join_one(&family, fiber);
+                join_one(&group, fiber);
                 a.zip(second.result.into_inner()).expect("`join` passes on any panic")
             }
         }
@@ -132,18 +132,18 @@ impl Cx {
         body: impl FnOnce(&Cell<bool>),
         rest: impl FnOnce(&Cx) + Send + Copy,
     ) {
-        let family = Family::new(self.fiber());
-        let rest = StackJob::new(&family, rest);
-        let body = |released: &Cell<bool>| _ = family.catch(|| body(released));
+        let group = JoinGroup::new(self.fiber());
+        let rest = StackJob::new(&group, rest);
+        let body = |released: &Cell<bool>| _ = group.catch(|| body(released));
         // SAFETY: W3: `catch` stops any unwinding, and the job is joined if it was queued.
         match unsafe { self.fiber().hold(rest.as_job(), body) } {
-            true => join_one(&family, self.fiber()),
-            false => family.join(self.fiber(), 0, None),
+            true => join_one(&group, self.fiber()),
+            false => group.join(self.fiber(), 0, None),
         }
     }
 }
 
 #[inline(never)]
-fn join_one(family: &Family, fiber: &Fiber) {
-    family.join(fiber, 1, None);
+fn join_one(group: &JoinGroup, fiber: &Fiber) {
+    group.join(fiber, 1, None);
 }

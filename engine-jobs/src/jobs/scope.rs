@@ -12,7 +12,7 @@ use super::task::{Task, TaskList};
 use crate::base::error::Result;
 use crate::context::Cx;
 use crate::sync::FiberCounter;
-use crate::worker::{Awaited, Family, Fiber, Job, Latch, RunJob};
+use crate::worker::{Awaited, Fiber, Job, JoinGroup, Latch, RunJob};
 
 /// Spawns children that may borrow anything that outlives the call to [`Cx::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -24,7 +24,7 @@ pub struct Scope<'scope, 'env: 'scope> {
 /// The part of a scope that a group shares.
 pub(super) struct Spawner<'scope> {
     pub fiber: &'scope Fiber,
-    pub family: Family,
+    pub group: JoinGroup,
     pub futures: OnceCell<Futures>,
     children: Cell<usize>,
     scope: PhantomData<&'scope mut &'scope ()>,
@@ -73,7 +73,7 @@ impl<'scope> Spawner<'scope> {
     fn new_job(&self, run: RunJob, counter: Option<&FiberCounter>) -> Job {
         counter.inspect(|counter| counter.add(1));
         self.children.set(self.children.get() + 1);
-        Job::new(run, &self.family, counter.map_or(ptr::null(), |counter| counter.queue()))
+        Job::new(run, &self.group, counter.map_or(ptr::null(), |counter| counter.queue()))
     }
 
     /// During a panic nothing is queued, since the parent could not switch to reach it (W5).
@@ -117,7 +117,7 @@ impl<'scope> Spawner<'scope> {
     {
         if self.fiber.is_unwinding() {
             // No switching now (W5), and for the same reason the child cannot wait either.
-            self.family.catch(|| closure(Cx::of(self.fiber)));
+            self.group.catch(|| closure(Cx::of(self.fiber)));
             return;
         }
         let mut handed = HandedJob {
@@ -207,16 +207,16 @@ impl Cx {
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> R {
         let fiber = self.fiber();
-        let (family, children) = (Family::new(fiber), Cell::new(0));
+        let (group, children) = (JoinGroup::new(fiber), Cell::new(0));
         let spawner =
-            Spawner { fiber, family, futures: OnceCell::new(), children, scope: PhantomData };
+            Spawner { fiber, group, futures: OnceCell::new(), children, scope: PhantomData };
         let scope = Scope { spawner, tasks: TaskList::default(), env: PhantomData };
-        let Spawner { family, children, .. } = &scope.spawner;
-        let result = family.catch(|| body(&scope));
+        let Spawner { group, children, .. } = &scope.spawner;
+        let result = group.catch(|| body(&scope));
         if let Some(futures) = scope.spawner.futures.get() {
             scope.spawner.await_futures(futures, Location::caller());
         }
-        family.join(fiber, children.get(), Some(Location::caller()));
+        group.join(fiber, children.get(), Some(Location::caller()));
         result.expect("`join` passes on any panic")
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::context::Cx;
-use crate::worker::{Activation, Cancel, CancelFlag, Context};
+use crate::worker::{Activation, Cancel, CancelFlag, Inherited};
 
 /// A switch that any thread can throw to cancel a frame or part of a job. Clones share it.
 ///
@@ -61,7 +61,7 @@ impl Cx {
     /// Calls `f` where no cancellation reaches it.
     pub(super) fn uncancellable<R>(&self, f: impl FnOnce() -> R) -> R {
         self.fiber().with_activation(|top| {
-            let context = Context { cancel: None, ..top.context };
+            let context = Inherited { cancel: None, ..top.context };
             Activation::new(context, Some(top)).run(self.fiber(), f)
         })
     }
@@ -74,7 +74,7 @@ impl Cx {
     ) -> R {
         self.fiber().with_activation(|top| {
             let cancel = Cancel::new(flag, deadline, top.context.cancel);
-            let context = Context { cancel: Some(&cancel), ..top.context };
+            let context = Inherited { cancel: Some(&cancel), ..top.context };
             Activation::new(context, Some(top)).run(self.fiber(), || f(self))
         })
     }

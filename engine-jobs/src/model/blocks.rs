@@ -6,9 +6,9 @@ use super::support::*;
 use crate::base::alarm::Alarm;
 use crate::base::atomic::{AtomicBool, Relaxed, spin_until};
 use crate::base::biased::Biased;
+use crate::base::bit_set::AtomicBitSet;
 use crate::base::list::{Linked, Links};
 use crate::base::queue::{Queue, Queued};
-use crate::base::ticket_set::TicketSet;
 use crate::base::word_lock::WordLock;
 
 check!(alarm, NO_TIMERS, shuttle(2000), loom(8, [4, 6]), loom_self_fencing(8, [4, 6]));
@@ -81,9 +81,9 @@ fn number_of_a_sticky_lock() {
 }
 
 // A claim from the second word tidies the first away, while a ticket arrives in it.
-check!(ticket_set, NO_TIMERS, shuttle(4000), loom(8, [3, 5]));
-fn ticket_set() {
-    let (set, work) = (TicketSet::new(128), Tracked::new(0));
+check!(bit_set, NO_TIMERS, shuttle(4000), loom(8, [3, 5]));
+fn bit_set() {
+    let (set, work) = (AtomicBitSet::new(128), Tracked::new(0));
     set.insert(0);
     set.insert(64);
     assert!(set.claim(0));
@@ -99,7 +99,7 @@ fn ticket_set() {
 
 check!(one_claim_of_a_ticket, NO_TIMERS, shuttle(500), loom(8, [3, 5]));
 fn one_claim_of_a_ticket() {
-    let (set, served) = (TicketSet::new(64), Tracked::new(0));
+    let (set, served) = (AtomicBitSet::new(64), Tracked::new(0));
     let serve = || set.first().filter(|&ticket| set.claim(ticket)).map_or((), |_| served.bump());
     beside(serve, || {
         set.insert(3);
@@ -116,7 +116,7 @@ struct Item(Links, Tracked<usize>);
 unsafe impl Linked for Item {}
 
 impl Queued for Item {
-    unsafe fn family(_: NonNull<Self>) -> usize {
+    unsafe fn group(_: NonNull<Self>) -> usize {
         0
     }
 }

@@ -9,7 +9,7 @@ use crate::{Cx, FiberEvent, Frame, FrameGraph, JobSystem};
 /// Jobs take no time in a model, so this leaves them all in one batch.
 fn learn_costs(jobs: &mut JobSystem, frame: &mut Frame<'_>) {
     let pool = pool_of(jobs);
-    let batches_run = || pool.seats.iter().map(|seat| seat.counts.jobs.get()).sum::<u64>();
+    let batches_run = || pool.workers.iter().map(|shared| shared.counts.jobs.get()).sum::<u64>();
     let is_one_batch = |_| {
         let before = batches_run();
         jobs.run(frame, &mut ()).unwrap();

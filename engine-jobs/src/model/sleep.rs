@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::support::*;
-use crate::worker::{Family, Fiber, Job};
+use crate::worker::{Fiber, Job, JoinGroup};
 use crate::{Cx, FiberEvent, FrameGraph, JobSystem, ThisThread};
 
 check!(mailbox, NO_TIMERS, shuttle(1000), loom(96, [2, 3]), loom_self_fencing(96, [1, 2]));
@@ -130,12 +130,12 @@ fn with_quiet_child(cx: &Cx, child: &mut (dyn FnMut(&Cx) + Send), parent: impl F
         true
     }
 
-    let family = Family::new(cx.fiber());
-    let mut child = Child(Job::half(run, &family), child);
+    let group = JoinGroup::new(cx.fiber());
+    let mut child = Child(Job::half(run, &group), child);
     // SAFETY: W3: it is joined below.
     unsafe { cx.fiber().push_quietly(NonNull::from(&mut child).cast()) };
     parent();
-    family.join(cx.fiber(), 1, None);
+    group.join(cx.fiber(), 1, None);
 }
 
 // The caller hides work outside any call.

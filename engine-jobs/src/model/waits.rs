@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use super::support::*;
-use crate::worker::{Sighting, Surveyor};
+use crate::worker::{FiberView, Snapshotter};
 use crate::{
     CancelToken, Cx, ErrorKind, FiberCounter, FiberEvent, FiberMutex, FiberSemaphore, Permit,
     Result, ThisThread,
@@ -160,13 +160,13 @@ fn mutex() {
     });
 }
 
-check!(census, NO_TIMERS, shuttle(3000), loom(96, [1, 2]));
-fn census() {
+check!(snapshot, NO_TIMERS, shuttle(3000), loom(96, [1, 2]));
+fn snapshot() {
     with_system(builder(1), |jobs| {
         let (event, pool) = (FiberEvent::new(), pool_of(jobs));
         let look = || {
-            Surveyor::new(&pool)
-                .survey(|all| all.jobs().filter(Sighting::waits_for_a_signal).count());
+            Snapshotter::new(&pool)
+                .survey(|all| all.jobs().filter(FiberView::waits_for_a_signal).count());
             event.set();
         };
         beside(look, || jobs.enter(|cx| event.wait(cx))).unwrap().unwrap();

@@ -17,7 +17,8 @@ use crate::context::Cx;
 use crate::graph::Priority;
 use crate::sync::{Waiter, wait};
 use crate::worker::{
-    Activation, Awaited, Cancel, CancelFlag, Context, Errand, Fiber, Pool, Rule, Urgency, WaitQueue,
+    Activation, Awaited, BackgroundTask, Cancel, CancelFlag, Fiber, Inherited, Pool, Rule, Urgency,
+    WaitQueue,
 };
 
 const QUEUED: u8 = 0;
@@ -84,7 +85,7 @@ impl<T: Send + 'static> Wake for Shared<T> {
     }
 }
 
-impl<T: Send + 'static> Errand for Shared<T> {
+impl<T: Send + 'static> BackgroundTask for Shared<T> {
     fn claim(&self) -> bool {
         self.state.compare_exchange(QUEUED, RUNNING, Acquire, Relaxed).is_ok()
     }
@@ -107,7 +108,7 @@ impl<T: Send + 'static> Errand for Shared<T> {
 
     fn run(self: Arc<Self>, fiber: &Fiber) -> bool {
         let cancel = Cancel::new(Some(&self.cancel), None, None);
-        let context = Context {
+        let context = Inherited {
             named: &self.name,
             cancel: Some(&cancel),
             locals: None,

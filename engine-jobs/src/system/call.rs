@@ -9,7 +9,7 @@ use crate::base::name::JobName;
 use crate::context::Cx;
 use crate::graph::{Frame, FrameGraph, GraphCache, Pipeline};
 use crate::jobs::CancelToken;
-use crate::worker::{Cancel, Context, Worker};
+use crate::worker::{Cancel, Inherited, Worker};
 
 /// One call of a [`JobSystem`](crate::JobSystem) that can be cancelled, from [`JobSystem::cancellable`](crate::JobSystem::cancellable).
 ///
@@ -80,7 +80,7 @@ impl<'a> Cancellable<'a> {
             .then(|| Cancel::new(flag, self.deadline, None));
         let (mut root, mut outcome) = (Some(root), None);
         let context =
-            Context { named: &name, cancel: cancel.as_ref(), locals: None, urgency: None };
+            Inherited { named: &name, cancel: cancel.as_ref(), locals: None, urgency: None };
         self.caller.call(context, &mut |fiber| {
             let root = root.take().expect("the root job runs once");
             outcome = Some(panic::catch_unwind(AssertUnwindSafe(|| root(Cx::of(fiber)))));

@@ -9,7 +9,7 @@ use std::fmt::Write;
 
 use super::report::JobState;
 use crate::base::error::{Error, ErrorKind};
-use crate::worker::{Census, Sighting};
+use crate::worker::{FiberView, Snapshot};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mark {
@@ -20,8 +20,8 @@ enum Mark {
 }
 
 /// Fails one wait in each cycle that it finds.
-pub(super) fn break_cycles(census: &Census<'_>) {
-    let jobs: Vec<_> = census.jobs().filter(|job| job.needs().is_some()).collect();
+pub(super) fn break_cycles(snapshot: &Snapshot<'_>) {
+    let jobs: Vec<_> = snapshot.jobs().filter(|job| job.needs().is_some()).collect();
     let mut holders = HashMap::<usize, Vec<usize>>::new();
     for (index, job) in jobs.iter().enumerate() {
         job.holds().for_each(|held| holders.entry(held).or_default().push(index));
@@ -51,8 +51,8 @@ pub(super) fn break_cycles(census: &Census<'_>) {
     }
 }
 
-fn fail_one(mut cycle: Vec<Sighting<'_>>) {
-    let Some(victim) = cycle.iter().position(Sighting::waits_for_a_signal) else { return };
+fn fail_one(mut cycle: Vec<FiberView<'_>>) {
+    let Some(victim) = cycle.iter().position(FiberView::waits_for_a_signal) else { return };
     cycle.rotate_left(victim);
     let mut text = String::from("is in a deadlock:");
     for (job, next) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {

@@ -17,7 +17,7 @@ use crate::base::name::JobName;
 use crate::base::threading;
 use crate::context::Cx;
 use crate::graph::{Frame, FrameGraph, GraphCache, Pipeline, Priority};
-use crate::worker::{Pool, Surveyor, Worker};
+use crate::worker::{Pool, Snapshotter, Worker};
 
 /// The workers: the thread that built it, which works during `run` and `enter`, and one more
 /// thread for each other core.
@@ -208,6 +208,6 @@ impl Handle {
     /// What each job is doing now: the same report as after a stall.
     pub fn dump(&self) -> Report {
         let pool = self.0.upgrade();
-        pool.map(|pool| Surveyor::new(&pool).survey(Report::of)).unwrap_or_default()
+        pool.map(|pool| Snapshotter::new(&pool).survey(Report::of)).unwrap_or_default()
     }
 }

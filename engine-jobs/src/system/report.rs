@@ -5,7 +5,7 @@ use std::fmt;
 use std::panic::Location;
 
 use crate::base::name::JobName;
-use crate::worker::{Awaited, Census, Sighting};
+use crate::worker::{Awaited, FiberView, Snapshot};
 
 /// The jobs that have started and not ended. Print it to see what each waits on, and where.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +33,7 @@ pub struct JobState {
 }
 
 impl JobState {
-    pub(super) fn of(job: &Sighting<'_>) -> Self {
+    pub(super) fn of(job: &FiberView<'_>) -> Self {
         let (awaited, location) = job.waits_for().unzip();
         let waits_for = awaited.map(Awaited::describe);
         Self { name: job.name(), worker: job.worker, waits_for, location: location.flatten() }
@@ -41,10 +41,10 @@ impl JobState {
 }
 
 impl Report {
-    pub(super) fn of(census: &Census<'_>) -> Self {
-        let is_a_job = |job: &Sighting<'_>| !job.is_frame();
-        let jobs = census.jobs().filter(is_a_job).map(|job| JobState::of(&job)).collect();
-        Self { jobs, caller_is_blocked: census.caller_is_blocked() }
+    pub(super) fn of(snapshot: &Snapshot<'_>) -> Self {
+        let is_a_job = |job: &FiberView<'_>| !job.is_frame();
+        let jobs = snapshot.jobs().filter(is_a_job).map(|job| JobState::of(&job)).collect();
+        Self { jobs, caller_is_blocked: snapshot.caller_is_blocked() }
     }
 }
 

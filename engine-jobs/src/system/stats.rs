@@ -29,7 +29,7 @@ pub struct Stats {
 
 impl Stats {
     pub(super) fn of(pool: &Pool) -> Self {
-        let sum = |count: fn(&Counts) -> u64| pool.seats.iter().map(|s| count(&s.counts)).sum();
+        let sum = |count: fn(&Counts) -> u64| pool.workers.iter().map(|s| count(&s.counts)).sum();
         Self {
             peak_fibers: pool.stacks.peak_out(),
             peak_large_stacks: pool.large_stacks.peak_out(),

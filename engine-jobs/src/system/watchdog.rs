@@ -13,7 +13,7 @@ use crate::base::atomic::Relaxed;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::threading::Once;
 use crate::sync::{FiberCounter, FiberEvent, ThisThread};
-use crate::worker::{Census, Pool, Surveyor};
+use crate::worker::{Pool, Snapshot, Snapshotter};
 
 pub(super) type StallHook = Arc<dyn Fn(&Report) + Send + Sync>;
 
@@ -48,7 +48,7 @@ impl Watchdog {
             let starting = Arc::new(FiberCounter::new());
             let ticket = starting.owned_ticket();
             let watch = move || {
-                let surveyor = Surveyor::new(&pool);
+                let surveyor = Snapshotter::new(&pool);
                 crate::worker::Worker::warm_up_thread();
                 drop(ticket);
                 watchdog.watch(&pool, surveyor);
@@ -71,7 +71,7 @@ impl Watchdog {
         duration.div_duration_f64(self.round()).ceil() as u32
     }
 
-    fn watch(&self, pool: &Pool, mut surveyor: Surveyor<'_>) {
+    fn watch(&self, pool: &Pool, mut surveyor: Snapshotter<'_>) {
         let (mut call, mut progress, mut still_for, mut blocked_for) = (0, 0, 0u32, 0u32);
         // A stall is reported again only if jobs have moved and then come to rest somewhere else.
         let mut reported_at = None;
@@ -88,17 +88,17 @@ impl Watchdog {
                     continue;
                 }
             }
-            let report = surveyor.survey(|census| {
-                self.end_hopeless_waits(census);
+            let report = surveyor.survey(|snapshot| {
+                self.end_hopeless_waits(snapshot);
                 let is_at_rest = still_for >= self.rounds_in(self.stall_after);
                 let holds_up_a_job = blocked_for > self.rounds_in(self.stall_after)
-                    && census.jobs().any(|job| job.worker == 0);
-                let is_stalled = holds_up_a_job || self.is_stalled(census, is_at_rest);
+                    && snapshot.jobs().any(|job| job.worker == 0);
+                let is_stalled = holds_up_a_job || self.is_stalled(snapshot, is_at_rest);
                 reported_at =
                     reported_at.filter(|&at| is_stalled && (at == progress || !is_at_rest));
                 (is_stalled && reported_at.is_none()).then(|| {
                     reported_at = Some(progress);
-                    Report::of(census)
+                    Report::of(snapshot)
                 })
             });
             if let Some(report) = report {
@@ -108,9 +108,9 @@ impl Watchdog {
         }
     }
 
-    fn end_hopeless_waits(&self, census: &Census<'_>) {
+    fn end_hopeless_waits(&self, snapshot: &Snapshot<'_>) {
         let mut may_be_deadlocked = false;
-        for job in census.jobs() {
+        for job in snapshot.jobs() {
             if job.waits_for_a_signal() {
                 may_be_deadlocked |= job.age() > 0 && job.needs().is_some();
                 if job.age_under_failure() >= self.rounds_in(GRACE) {
@@ -121,13 +121,13 @@ impl Watchdog {
             job.grow_older();
         }
         if may_be_deadlocked {
-            break_cycles(census);
+            break_cycles(snapshot);
         }
     }
 
-    fn is_stalled(&self, census: &Census<'_>, is_at_rest: bool) -> bool {
+    fn is_stalled(&self, snapshot: &Snapshot<'_>, is_at_rest: bool) -> bool {
         let rounds = self.rounds_in(self.stall_after);
-        if census
+        if snapshot
             .jobs()
             .any(|job| job.waits_for_a_signal() && job.age() > rounds && !job.is_unhurried())
         {
@@ -135,8 +135,8 @@ impl Watchdog {
         }
         // With nothing moving, a thread that is held counts; a lone long `enter` does not.
         is_at_rest
-            && census.jobs().any(|job| job.waits_for().is_none())
-            && census
+            && snapshot.jobs().any(|job| job.waits_for().is_none())
+            && snapshot
                 .jobs()
                 .any(|job| !job.is_unhurried() && (!job.is_root() || job.waits_for().is_some()))
     }

@@ -1,0 +1,4 @@
+//! Looking at the workers from outside.
+
+pub(super) mod observe;
+pub(super) mod snapshot;
