@@ -1,4 +1,4 @@
-//! [`Cx`], a job's handle on its fiber.
+//! [`Cx`], a job's handle on its worker.
 #![allow(unsafe_code)]
 
 use std::any::Any;
@@ -7,28 +7,39 @@ use std::time::Duration;
 
 use crate::base::error::{ErrorKind, Result};
 use crate::base::threading;
-use crate::worker::{Activation, Awaited, Fiber, Inherited, Local, Rule, WaitQueue};
+use crate::worker::{Activation, Awaited, Fiber, Inherited, Local, Rule, WaitQueue, Worker};
 
 /// A running job's link to the scheduler. Everything that can suspend the job takes one.
 ///
 /// A job never changes thread, so it may keep an `Rc` or a thread-local across any wait.
 #[repr(transparent)]
-pub struct Cx(Fiber);
+pub struct Cx(pub(crate) Worker);
 
 // A panic leaves nothing half done here: children are joined before it goes on.
 impl std::panic::RefUnwindSafe for Cx {}
 
 impl Cx {
-    /// `fiber` must be inside a job.
     #[inline]
-    pub(crate) fn of(fiber: &Fiber) -> &Self {
+    pub(crate) fn of(worker: &Worker) -> &Self {
         // SAFETY: `Cx` is a transparent wrapper.
-        unsafe { &*std::ptr::from_ref(fiber).cast() }
+        unsafe { &*std::ptr::from_ref(worker).cast() }
     }
 
     #[inline]
     pub(crate) fn fiber(&self) -> &Fiber {
-        &self.0
+        self.0.fiber()
+    }
+
+    /// Runs `f` as a stretch of this job in which `change` has altered what children inherit.
+    pub(crate) fn with_inherited<'a, R>(
+        &'a self,
+        change: impl FnOnce(&mut Inherited<'a>),
+        f: impl FnOnce() -> R,
+    ) -> R {
+        let top = self.fiber().top();
+        let mut inherited = top.inherited;
+        change(&mut inherited);
+        self.0.run_as(Activation::new(inherited, Some(top)), f)
     }
 
     /// Calls `f` with the `Cx` of the job that is running on this thread, if there is one. This
@@ -45,19 +56,21 @@ impl Cx {
     /// # Ok::<(), engine_jobs::Error>(())
     /// ```
     pub fn with_current<R>(f: impl FnOnce(&Cx) -> R) -> Option<R> {
-        Fiber::with_current(|fiber| f(Self::of(fiber)))
+        Worker::with_current(|worker| worker.is_in_job().then(|| f(Self::of(worker))))
     }
 
-    /// The worker that runs this job, from 0 (the calling thread) up to [`Self::workers`].
+    /// The number of the thread that runs this job. No other thread of the system has it, and it is
+    /// below [`Self::workers`]. The calling thread is 0, and the background threads come last.
     #[inline]
     pub fn worker(&self) -> usize {
-        self.0.worker().index()
+        self.0.number()
     }
 
-    /// How many workers the system has.
+    /// How many workers the system has. In a background job, the background threads count too.
     #[inline]
     pub fn workers(&self) -> usize {
-        self.0.worker().pool().limits.workers
+        let limits = &self.0.pool().limits;
+        limits.first_worker + limits.workers
     }
 
     /// Lets other jobs use this worker for a turn. Fails if this job has been cancelled.
@@ -81,7 +94,7 @@ impl Cx {
     /// work that never waits.
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {
-        self.0.check_cancelled()
+        self.fiber().check_cancelled()
     }
 
     /// Calls `f` on a large stack, for deep recursion or a library that expects a thread's stack.
@@ -106,19 +119,12 @@ impl Cx {
     /// # Ok::<(), engine_jobs::Error>(())
     /// ```
     pub fn with_local<T: Any + Sync, R>(&self, value: &T, f: impl FnOnce(&Cx) -> R) -> R {
-        self.0.with_activation(|top| {
-            let local = Local { value, outer: top.context.locals };
-            let context = Inherited { locals: Some(&local), ..top.context };
-            Activation::new(context, Some(top)).run(&self.0, || f(self))
-        })
+        let local = Local { value, outer: self.fiber().top().inherited.locals };
+        self.with_inherited(|inherited| inherited.locals = Some(&local), || f(self))
     }
 
     /// Calls `f` with the innermost value of type `T` given to [`Self::with_local`], if any.
     pub fn local<T: Any, R>(&self, f: impl FnOnce(&T) -> R) -> Option<R> {
-        self.0.with_activation(|top| {
-            std::iter::successors(top.context.locals, |local| local.outer)
-                .find_map(|local| (local.value as &dyn Any).downcast_ref())
-                .map(f)
-        })
+        self.fiber().top().local().map(f)
     }
 }

@@ -60,6 +60,7 @@
 //! All the jobs of a worker share its thread. So never wait while holding a thread's lock, such as
 //! a `std::sync::Mutex`, or inside a scoped thread-local; `docs/waiting.md` explains both.
 
+mod background;
 mod base;
 mod context;
 mod graph;
@@ -71,6 +72,7 @@ mod sync;
 mod system;
 mod worker;
 
+pub use background::{BackgroundBuilder, BackgroundJob, Pumped};
 pub use base::error::{BoxError, Error, ErrorKind, Result};
 pub use base::event::{Event, GraphView, Observer, Origin, Ready, RunId};
 pub use base::name::JobName;
@@ -90,10 +92,7 @@ pub use sync::{
     CounterTicket, FiberAutoResetEvent, FiberCounter, FiberEvent, FiberMutex, FiberMutexGuard,
     FiberSemaphore, Permit, ThisThread, Waiter,
 };
-pub use system::{
-    BackgroundBuilder, BackgroundJob, Builder, Cancellable, Handle, JobState, JobSystem, Pumped,
-    Report, Stats, ThreadSpec,
-};
+pub use system::{Builder, Cancellable, Handle, JobState, JobSystem, Report, Stats, ThreadSpec};
 pub use worker::Idle;
 
 /// What [`access!`] expands to.

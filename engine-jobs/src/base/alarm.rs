@@ -38,14 +38,9 @@ impl Alarm {
         self.state.load(Acquire) & RAISED != 0
     }
 
-    /// Interrupts every running thread of the process: a few microseconds.
-    pub fn raise(&self) {
-        self.raise_unless_alone(|| false);
-    }
-
-    /// As [`Self::raise`], but cheap if `alone` finds that no other thread can check the alarm
-    /// without a fence of its own.
-    pub fn raise_unless_alone(&self, alone: impl FnOnce() -> bool) {
+    /// Interrupts every running thread of the process, which takes a few microseconds, unless
+    /// `alone` finds that no other thread can check the alarm without a fence of its own.
+    pub fn raise(&self, alone: impl FnOnce() -> bool) {
         self.state.store(self.lowered | RAISED, Release);
         fence(SeqCst);
         if self.lowered != SELF_FENCING && !alone() {

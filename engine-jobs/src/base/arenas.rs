@@ -42,16 +42,34 @@ impl ScratchClock {
     }
 }
 
-/// One worker's arenas for the last few frames. Each is emptied when its turn comes round again.
-pub(crate) struct FrameArenas([(Cell<u64>, RefCell<Bump>); FRAMES_KEPT as usize]);
+/// One worker's arenas.
+pub(crate) struct WorkerArenas {
+    /// For the last few frames. Each is emptied when its turn comes round again.
+    frames: [(Cell<u64>, RefCell<Bump>); FRAMES_KEPT as usize],
+    /// Kept from the last job that borrowed one, so that the next takes no shared lock.
+    spare: Cell<Option<Bump>>,
+}
 
-impl FrameArenas {
-    pub fn new(bytes: usize) -> Self {
-        Self(std::array::from_fn(|_| (Cell::new(0), Bump::with_capacity(bytes).into())))
+impl WorkerArenas {
+    pub fn new(frame_bytes: usize) -> Self {
+        let frame = |_| (Cell::new(0), Bump::with_capacity(frame_bytes).into());
+        Self { frames: std::array::from_fn(frame), spare: Cell::new(None) }
+    }
+
+    pub fn borrow(&self, pool: &ArenaPool) -> Bump {
+        self.spare.take().unwrap_or_else(|| pool.take())
+    }
+
+    pub fn give_back(&self, pool: &ArenaPool, mut arena: Bump) {
+        arena.reset();
+        arena.set_allocation_limit(None);
+        if let Some(other) = self.spare.replace(Some(arena)) {
+            pool.arenas.lock().0.push(other);
+        }
     }
 
     pub fn for_frame(&self, frame: u64) -> Ref<'_, Bump> {
-        let (filled_in, arena) = &self.0[(frame % FRAMES_KEPT) as usize];
+        let (filled_in, arena) = &self.frames[(frame % FRAMES_KEPT) as usize];
         if filled_in.replace(frame) != frame {
             arena.borrow_mut().reset();
         }
@@ -72,7 +90,7 @@ impl ArenaPool {
         Self { arenas: Mutex::new((free, count)), bytes }
     }
 
-    pub fn take(&self) -> Bump {
+    fn take(&self) -> Bump {
         let (free, count) = &mut *self.arenas.lock();
         free.pop().unwrap_or_else(|| {
             // Doubling leaves room for a schedule that needs a few more than any before it.
@@ -81,10 +99,5 @@ impl ArenaPool {
             *count *= 2;
             Bump::with_capacity(self.bytes)
         })
-    }
-
-    /// It must have been reset.
-    pub fn give(&self, arena: Bump) {
-        self.arenas.lock().0.push(arena);
     }
 }

@@ -43,10 +43,32 @@ impl<T> Biased<T> {
     }
 
     pub fn visit(&self) -> VisitorGuard<'_, T> {
+        let guard = self.keep_owner_out(true);
+        spin_until(|| self.owner_is_out());
+        guard
+    }
+
+    /// Visits all of `locks` for the price of one, and leaves the guards in `guards`.
+    pub fn visit_all<'a>(
+        locks: impl Iterator<Item = &'a Self>,
+        guards: &mut Vec<VisitorGuard<'a, T>>,
+    ) {
+        let mut locks = locks.peekable();
+        while let Some(lock) = locks.next() {
+            guards.push(lock.keep_owner_out(locks.peek().is_none()));
+        }
+        guards.iter().for_each(|guard| spin_until(|| guard.lock.owner_is_out()));
+    }
+
+    /// The guard may be used once some call has fenced, and the owner has then been seen out.
+    fn keep_owner_out(&self, fences: bool) -> VisitorGuard<'_, T> {
         let turn = self.visitors.lock();
-        self.visited.raise();
-        spin_until(|| self.owner_inside.load(Acquire) == 0);
+        self.visited.raise(|| !fences);
         VisitorGuard { lock: self, _turn: turn }
+    }
+
+    fn owner_is_out(&self) -> bool {
+        self.owner_inside.load(Acquire) == 0
     }
 }
 

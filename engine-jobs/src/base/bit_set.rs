@@ -8,7 +8,7 @@ const WORDS_PER_LINE: usize = 8;
 #[repr(align(64))]
 struct CacheLine([AtomicU64; WORDS_PER_LINE]);
 
-/// One bit a ticket, behind a summary with one bit for each word that may be non-empty. The
+/// One bit a number, behind a summary with one bit for each word that may be non-empty. The
 /// summary comes first, so that a small set is a single cache line.
 pub(crate) struct AtomicBitSet {
     lines: Box<[CacheLine]>,
@@ -30,14 +30,14 @@ impl AtomicBitSet {
     }
 
     #[inline]
-    fn tickets(&self, group: usize) -> &AtomicU64 {
+    fn numbers(&self, group: usize) -> &AtomicU64 {
         self.word(self.summary_words + group)
     }
 
     #[inline]
-    pub fn insert(&self, ticket: usize) {
-        self.tickets(ticket / 64).fetch_or(1 << (ticket % 64), SeqCst);
-        self.mark(ticket / 64);
+    pub fn insert(&self, number: usize) {
+        self.numbers(number / 64).fetch_or(1 << (number % 64), SeqCst);
+        self.mark(number / 64);
     }
 
     #[inline]
@@ -48,7 +48,7 @@ impl AtomicBitSet {
         }
     }
 
-    /// The lowest ticket, which may be gone by the time it is claimed. It may miss a new one, except
+    /// The lowest number, which may be gone by the time it is claimed. It may miss a new one, except
     /// after a fence.
     #[inline]
     pub fn first(&self) -> Option<usize> {
@@ -56,9 +56,9 @@ impl AtomicBitSet {
             let mut groups = self.word(index).load(Relaxed);
             while groups != 0 {
                 let group = index * 64 + groups.trailing_zeros() as usize;
-                match self.tickets(group).load(Relaxed) {
+                match self.numbers(group).load(Relaxed) {
                     0 => groups &= groups - 1,
-                    tickets => return Some(group * 64 + tickets.trailing_zeros() as usize),
+                    numbers => return Some(group * 64 + numbers.trailing_zeros() as usize),
                 }
             }
         }
@@ -66,27 +66,27 @@ impl AtomicBitSet {
     }
 
     #[inline]
-    pub fn claim(&self, ticket: usize) -> bool {
-        let bit = 1 << (ticket % 64);
-        let claimed = self.tickets(ticket / 64).fetch_and(!bit, Acquire) & bit != 0;
-        if claimed && ticket >= 64 {
-            self.tidy_below(ticket / 64);
+    pub fn claim(&self, number: usize) -> bool {
+        let bit = 1 << (number % 64);
+        let claimed = self.numbers(number / 64).fetch_and(!bit, Acquire) & bit != 0;
+        if claimed && number >= 64 {
+            self.tidy_below(number / 64);
         }
         claimed
     }
 
     /// Unmarks empty groups that later searches would only step over. The claimer does this, since
-    /// it is awake and will look again: a ticket that slips in is unmarked for a moment.
+    /// it is awake and will look again: a number that slips in is unmarked for a moment.
     fn tidy_below(&self, group: usize) {
         for index in 0..=group / 64 {
             let mut groups = self.word(index).load(Relaxed);
             while groups != 0 {
                 let stale = index * 64 + groups.trailing_zeros() as usize;
-                if stale >= group || self.tickets(stale).load(Relaxed) != 0 {
+                if stale >= group || self.numbers(stale).load(Relaxed) != 0 {
                     return;
                 }
                 self.word(index).fetch_and(!(1 << (stale % 64)), SeqCst);
-                if self.tickets(stale).load(SeqCst) != 0 {
+                if self.numbers(stale).load(SeqCst) != 0 {
                     self.mark(stale);
                 }
                 groups &= groups - 1;
@@ -106,13 +106,13 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..50_000 {
             if rng.bool() {
-                let ticket = rng.usize(..20_000);
-                model.insert(ticket);
-                set.insert(ticket);
+                let number = rng.usize(..20_000);
+                model.insert(number);
+                set.insert(number);
             } else {
                 let first = model.pop_first();
                 assert_eq!(set.first(), first);
-                assert!(first.is_none_or(|ticket| set.claim(ticket) && !set.claim(ticket)));
+                assert!(first.is_none_or(|number| set.claim(number) && !set.claim(number)));
             }
         }
     }

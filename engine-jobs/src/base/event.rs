@@ -30,8 +30,9 @@ use super::name::JobName;
 /// # Ok::<(), engine_jobs::Error>(())
 /// ```
 pub trait Observer: Send + Sync + 'static {
-    /// Called as the system is built. An error makes that fail.
-    fn attach(&self, _workers: usize) -> Result<(), BoxError> {
+    /// Called as the system is built, with [`JobSystem::threads`](crate::JobSystem::threads): the first
+    /// half are its workers, and the rest its background threads. An error makes the build fail.
+    fn attach(&self, _threads: usize) -> Result<(), BoxError> {
         Ok(())
     }
 
@@ -50,8 +51,8 @@ pub trait Observer: Send + Sync + 'static {
 }
 
 impl<O: Observer + ?Sized> Observer for Arc<O> {
-    fn attach(&self, workers: usize) -> Result<(), BoxError> {
-        O::attach(self, workers)
+    fn attach(&self, threads: usize) -> Result<(), BoxError> {
+        O::attach(self, threads)
     }
 
     fn is_listening(&self) -> bool {

@@ -109,6 +109,15 @@ impl<T: Linked> List<T> {
     }
 
     /// # Safety
+    /// As for [`Self::push_back`].
+    pub unsafe fn push_front(&mut self, member: NonNull<T>) {
+        let rest = std::mem::take(self);
+        // SAFETY: the caller's promise.
+        unsafe { self.push_back(member) };
+        self.append(rest);
+    }
+
+    /// # Safety
     /// `member` is in this list.
     #[inline]
     pub unsafe fn remove(&mut self, member: NonNull<T>) {
@@ -173,13 +182,13 @@ impl<T: Linked> List<T> {
         self.back = other.back;
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = NonNull<T>> + '_ {
+    pub fn iter(&self) -> impl Iterator<Item = NonNull<T>> + Clone {
         // SAFETY: members are valid while listed, and the list is borrowed.
         std::iter::successors(self.front, |links| unsafe { links.as_ref().next.get() })
             .map(NonNull::cast)
     }
 
-    pub fn iter_back(&self) -> impl Iterator<Item = NonNull<T>> + '_ {
+    pub fn iter_back(&self) -> impl Iterator<Item = NonNull<T>> + Clone {
         // SAFETY: as in `iter`.
         std::iter::successors(self.back, |links| unsafe { links.as_ref().previous.get() })
             .map(NonNull::cast)

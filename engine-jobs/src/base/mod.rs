@@ -8,7 +8,6 @@ pub(crate) mod bit_set;
 pub(crate) mod coroutine;
 pub(crate) mod error;
 pub(crate) mod event;
-pub(crate) mod immortal;
 pub(crate) mod list;
 #[cfg(engine_jobs_model)]
 pub(crate) mod model;
@@ -19,6 +18,8 @@ pub(crate) mod overflow;
 pub(crate) mod queue;
 pub(crate) mod shared_list;
 pub(crate) mod slots;
+pub(crate) mod spin_lock;
 pub(crate) mod stack;
 pub(crate) mod threading;
+pub(crate) mod timer_heap;
 pub(crate) mod word_lock;

@@ -71,6 +71,16 @@ mod platform {
         }
     }
 
+    /// Has the kernel give this thread a twentieth of a core that another thread wants, and not stop
+    /// that thread when this one wakes.
+    pub fn lower_priority() {
+        // SAFETY: all-zero is valid for the parameters, which the kernel only reads.
+        unsafe {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+            libc::nice(13);
+        }
+    }
+
     /// By default the kernel may end this thread's timed sleeps 50 µs late.
     pub fn sharpen_timers() {
         // SAFETY: the call takes no pointer.
@@ -109,6 +119,24 @@ mod platform {
 
     pub fn thread_usage() -> super::Usage {
         super::Usage::default()
+    }
+
+    pub fn lower_priority() {
+        #[cfg(windows)]
+        {
+            const THREAD_PRIORITY_LOWEST: i32 = -2;
+            #[link(name = "kernel32")]
+            unsafe extern "system" {
+                safe fn GetCurrentThread() -> isize;
+                safe fn SetThreadPriority(thread: isize, priority: i32) -> i32;
+            }
+            SetThreadPriority(GetCurrentThread(), THREAD_PRIORITY_LOWEST);
+        }
+        #[cfg(target_vendor = "apple")]
+        // SAFETY: the call takes no pointer.
+        unsafe {
+            libc::pthread_set_qos_class_self_np(libc::qos_class_t::QOS_CLASS_UTILITY, 0)
+        };
     }
 
     pub fn sharpen_timers() {}

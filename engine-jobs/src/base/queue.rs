@@ -24,7 +24,7 @@ const MOST_IN_AN_ENTRY: usize = 32;
 
 /// What a queue holds.
 pub(crate) trait Queued: Linked {
-    /// Equal for the children of one parent, which are likely to be of one size.
+    /// Equal for siblings, which are likely to be of one size.
     ///
     /// # Safety
     /// The job is valid.
@@ -35,6 +35,8 @@ struct Hidden<T> {
     jobs: Biased<List<T>>,
     /// Changes whenever the oldest hidden job does; zero when there is none.
     oldest: AtomicUsize,
+    /// What `oldest` was when another worker last looked.
+    seen: AtomicUsize,
 }
 
 /// The owner's end.
@@ -54,8 +56,8 @@ pub(crate) struct Victim<T> {
 impl<T: Queued> Queue<T> {
     pub fn new(thieves: usize) -> (Self, Victim<T>) {
         let offered = Worker::new_lifo();
-        let hidden = Hidden { jobs: Biased::default(), oldest: AtomicUsize::new(0) };
-        let hidden = Arc::new(CachePadded::new(hidden));
+        let (jobs, oldest, seen) = Default::default();
+        let hidden = Arc::new(CachePadded::new(Hidden { jobs, oldest, seen }));
         let victim = Victim { offered: offered.stealer(), hidden: hidden.clone() };
         let most_offered = (2 * thieves).min(MOST_OFFERED);
         (Self { offered, hidden, most_offered, generation: Cell::new(0) }, victim)
@@ -114,9 +116,9 @@ impl<T: Queued> Queue<T> {
     pub fn offer_one(&self) -> bool {
         let oldest = self.with_hidden(|jobs| {
             // SAFETY: queued jobs are valid.
-            let mut families = jobs.iter().map(|job| unsafe { T::group(job) });
-            let first = families.next()?;
-            let siblings = families.take(2 * MOST_IN_AN_ENTRY).take_while(|&f| f == first).count();
+            let mut groups = jobs.iter().map(|job| unsafe { T::group(job) });
+            let first = groups.next()?;
+            let siblings = groups.take(2 * MOST_IN_AN_ENTRY).take_while(|&f| f == first).count();
             let oldest = jobs.detach_front((siblings / 2).max(1));
             self.oldest_changed(jobs);
             oldest
@@ -192,8 +194,14 @@ impl<T> Victim<T> {
         !self.offered.is_empty()
     }
 
-    /// A mark of the oldest hidden job: the same mark twice means that the job is still there.
-    pub fn oldest_hidden(&self) -> Option<usize> {
-        Some(self.hidden.oldest.load(Relaxed)).filter(|&mark| mark != 0)
+    #[inline]
+    pub fn has_hidden(&self) -> bool {
+        self.hidden.oldest.load(Relaxed) != 0
+    }
+
+    /// Whether the oldest hidden job is the one that it was when this was last asked.
+    pub fn is_stuck(&self) -> bool {
+        let oldest = self.hidden.oldest.load(Relaxed);
+        oldest != 0 && self.hidden.seen.swap(oldest, Relaxed) == oldest
     }
 }

@@ -5,16 +5,16 @@ use std::ptr::NonNull;
 
 use super::atomic::{AtomicBool, Relaxed, SeqCst};
 use super::list::{Linked, List};
-use super::threading::Mutex;
+use super::spin_lock::SpinLock;
 
 pub(crate) struct SharedList<T> {
-    members: Mutex<List<T>>,
+    members: SpinLock<List<T>>,
     has_any: AtomicBool,
 }
 
 impl<T> Default for SharedList<T> {
     fn default() -> Self {
-        Self { members: Mutex::default(), has_any: AtomicBool::new(false) }
+        Self { members: SpinLock::default(), has_any: AtomicBool::new(false) }
     }
 }
 
@@ -22,10 +22,11 @@ impl<T: Linked> SharedList<T> {
     /// # Safety
     /// `member` is in no list, may go to any thread, and stays valid until it is taken.
     pub unsafe fn push(&self, member: NonNull<T>) {
-        let mut members = self.members.lock();
-        // SAFETY: the caller's promise.
-        unsafe { members.push_back(member) };
-        self.has_any.store(true, SeqCst);
+        self.members.with(|members| {
+            // SAFETY: the caller's promise.
+            unsafe { members.push_back(member) };
+            self.has_any.store(true, SeqCst);
+        });
     }
 
     /// It may miss a new member, except after a fence.
@@ -36,11 +37,11 @@ impl<T: Linked> SharedList<T> {
 
     #[inline]
     pub fn take(&self) -> Option<NonNull<T>> {
-        let mut members = self.has_any().then(|| self.members.lock())?;
-        let oldest = members.pop_front();
-        if members.is_empty() {
-            self.has_any.store(false, Relaxed);
-        }
-        oldest
+        let take = |members: &mut List<T>| {
+            let oldest = members.pop_front();
+            self.has_any.store(!members.is_empty(), Relaxed);
+            oldest
+        };
+        self.has_any().then(|| self.members.with(take))?
     }
 }

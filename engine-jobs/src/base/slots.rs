@@ -1,13 +1,15 @@
-//! Storage for spawned jobs between their spawn and their start.
+//! Storage for spawned jobs until they start, and for futures until they end.
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use bumpalo::Bump;
 
+use super::atomic::{AtomicBool, Relaxed};
 use super::threading::{Mutex, MutexGuard};
 
 /// The size of one slot. A larger job takes a block of several.
@@ -15,6 +17,7 @@ pub(crate) const SLOT_BYTES: usize = 128;
 /// A growing pool starts with this many. Untouched slots cost only address space, so this is
 /// cheap headroom against a schedule that queues more jobs than any before it.
 const FIRST_SLOTS: usize = 1 << 17;
+const FIRST_WAKERS: usize = 1 << 12;
 const MOST_CACHED: usize = 64;
 
 /// How many other blocks' addresses fit in a slot, beside a link and a count.
@@ -35,6 +38,10 @@ struct FreeList(Cell<Option<NonNull<Carrier>>>);
 unsafe impl Send for FreeList {}
 
 impl FreeList {
+    fn each<const N: usize>() -> [Self; N] {
+        std::array::from_fn(|_| Self::default())
+    }
+
     /// # Safety
     /// `block` came from the pool and is no longer used.
     #[inline]
@@ -72,58 +79,77 @@ impl FreeList {
 
 /// Up to this many slots, each size is a class. Larger or over-aligned blocks are a power of two
 /// long, and aligned to that.
-const EXACT_CLASSES: usize = 16;
+const EXACT_CLASSES: u8 = 16;
+/// Workers keep spare blocks of the classes below this.
+const CACHED_CLASSES: usize = 5;
 
-#[inline]
-fn class_of(layout: Layout) -> usize {
-    let slots = layout.size().max(layout.align()).div_ceil(SLOT_BYTES);
-    match slots <= EXACT_CLASSES && layout.align() <= SLOT_BYTES {
-        true => slots - 1,
-        false => EXACT_CLASSES - 1 + slots.next_power_of_two().ilog2() as usize,
+/// A size of block.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Class(u8);
+
+impl Class {
+    /// One slot for the waker of a future that is not a child. These do not count as job storage.
+    pub const WAKER: Self = Self(0);
+
+    #[inline]
+    pub const fn of<T>() -> Self {
+        const { assert!(size_of::<T>() > 0) };
+        let slots = size_of::<T>().div_ceil(SLOT_BYTES);
+        Self(match slots <= EXACT_CLASSES as usize && align_of::<T>() <= SLOT_BYTES {
+            true => slots as u8,
+            false => EXACT_CLASSES + slots.next_power_of_two().ilog2() as u8,
+        })
     }
-}
 
-fn layout_of(class: usize) -> Option<Layout> {
-    match class.checked_sub(EXACT_CLASSES) {
-        None => Layout::from_size_align((class + 1) * SLOT_BYTES, SLOT_BYTES).ok(),
-        Some(power) => {
-            Layout::from_size_align(SLOT_BYTES << (power + 1), SLOT_BYTES << (power + 1)).ok()
-        }
+    fn index(self) -> usize {
+        self.0.into()
+    }
+
+    pub fn layout(self) -> Layout {
+        let (size, align) = match self.0.saturating_sub(EXACT_CLASSES) {
+            0 => (self.index().max(1) * SLOT_BYTES, SLOT_BYTES),
+            power => (SLOT_BYTES << power, SLOT_BYTES << power),
+        };
+        Layout::from_size_align(size, align).expect("no value fills half the address space")
     }
 }
 
 struct Depot {
     memory: Bump,
-    free: [FreeList; 32],
+    free: [FreeList; 40],
     /// In slots.
     carved: usize,
     peak: usize,
     limit: usize,
+    reserved: usize,
     blocks_out: usize,
+    /// The most blocks that have been out since the pool was last trimmed.
+    recently_out: usize,
 }
 
 impl Depot {
-    fn new(limit: usize, fixed: bool) -> Option<Self> {
-        let slots = if fixed { limit } else { limit.min(FIRST_SLOTS) };
+    fn new(limit: usize, reserved: usize, fixed: bool) -> Option<Self> {
         // Twice over, since aligning blocks of mixed sizes can waste up to half.
-        let memory = Bump::try_with_capacity(2 * slots * SLOT_BYTES).ok()?;
+        let memory = Bump::try_with_capacity(2 * reserved * SLOT_BYTES).ok()?;
         memory.set_allocation_limit(fixed.then(|| memory.allocated_bytes()));
-        Some(Self { memory, free: Default::default(), carved: 0, peak: 0, limit, blocks_out: 0 })
+        let (free, [carved, peak, blocks_out, recently_out]) = (FreeList::each(), [0; 4]);
+        Some(Self { memory, free, carved, peak, limit, reserved, blocks_out, recently_out })
     }
 
-    fn take(&mut self, class: usize) -> Option<NonNull<u8>> {
-        let block = self.free.get(class)?.pop().or_else(|| self.carve(class))?;
+    fn take(&mut self, class: Class) -> Option<NonNull<u8>> {
+        let block = self.free.get(class.index())?.pop().or_else(|| self.carve(class))?;
         self.blocks_out += 1;
+        self.recently_out = self.recently_out.max(self.blocks_out);
         Some(block)
     }
 
-    fn carve(&mut self, class: usize) -> Option<NonNull<u8>> {
+    fn carve(&mut self, class: Class) -> Option<NonNull<u8>> {
         if self.blocks_out == 0 && self.carved > 0 {
             // All of it is free, but in other sizes.
-            (self.free, self.carved) = Default::default();
+            (self.free, self.carved) = (FreeList::each(), 0);
             self.memory.reset();
         }
-        let layout = layout_of(class)?;
+        let layout = class.layout();
         let carved = Some(self.carved + layout.size() / SLOT_BYTES).filter(|&n| n <= self.limit)?;
         let block = self.memory.try_alloc_layout(layout).ok()?;
         (self.carved, self.peak) = (carved, self.peak.max(carved));
@@ -132,102 +158,164 @@ impl Depot {
 
     /// # Safety
     /// `block` was taken from here with this class, and is no longer used.
-    unsafe fn give(&mut self, class: usize, block: NonNull<u8>) {
+    unsafe fn give(&mut self, class: Class, block: NonNull<u8>) {
         self.blocks_out -= 1;
         // SAFETY: the caller's promise.
-        unsafe { self.free[class].push(block) };
+        unsafe { self.free[class.index()].push(block) };
+    }
+
+    fn has_grown(&self) -> bool {
+        self.memory.allocated_bytes() > 3 * self.reserved * SLOT_BYTES
     }
 }
 
-/// Single slots and larger blocks come from separate depots, each with the whole limit, so that a
-/// burst of small jobs cannot use up the room for large ones for good.
-pub(crate) struct SlotPool([Mutex<Depot>; 2]);
+/// Wakers, single slots and larger blocks come from separate depots, so that a burst of one kind
+/// cannot use up the room for another for good.
+pub(crate) struct SlotPool {
+    depots: [Mutex<Depot>; 3],
+    fixed: bool,
+    /// Set while it waits to give memory back, which blocks in the workers' caches would prevent.
+    wants_blocks_back: AtomicBool,
+}
 
 impl SlotPool {
     /// `None` if the memory is not to be had.
-    pub fn new(limit: usize, fixed: bool) -> Option<Self> {
-        Some(Self([Depot::new(limit, fixed)?, Depot::new(limit, fixed)?].map(Mutex::new)))
+    pub fn new(jobs: usize, wakers: usize, fixed: bool) -> Option<Self> {
+        let depot = |limit: usize, first| {
+            Depot::new(limit, if fixed { limit } else { limit.min(first) }, fixed).map(Mutex::new)
+        };
+        let depots =
+            [depot(wakers, FIRST_WAKERS)?, depot(jobs, FIRST_SLOTS)?, depot(jobs, FIRST_SLOTS)?];
+        Some(Self { depots, fixed, wants_blocks_back: AtomicBool::new(false) })
     }
 
-    fn depot(&self, class: usize) -> MutexGuard<'_, Depot> {
-        self.0[class.min(1)].lock()
+    fn depot(&self, class: Class) -> MutexGuard<'_, Depot> {
+        self.depots[class.index().min(2)].lock()
     }
 
-    pub fn cache(&self, workers: usize) -> SlotCache {
-        // Under a tight limit, a slot idling in one cache would be missed elsewhere.
-        let capacity = (self.depot(0).limit / (64 * workers)).min(MOST_CACHED);
-        SlotCache { free: FreeList::default(), len: Cell::new(0), capacity }
+    pub fn take(&self, class: Class) -> Option<NonNull<u8>> {
+        self.depot(class).take(class)
     }
 
-    /// The most slots that either depot has ever set aside.
+    /// # Safety
+    /// `block` was taken from this pool with this class, through any cache, and is no longer used.
+    pub unsafe fn give(&self, class: Class, block: NonNull<u8>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.depot(class).give(class, block) };
+    }
+
+    /// The most slots that either depot for jobs has ever set aside.
     pub fn peak(&self) -> usize {
-        let singles = self.depot(0).peak;
-        singles.max(self.depot(1).peak)
+        self.depots[1..].iter().map(|depot| depot.lock().peak).fold(0, Ord::max)
+    }
+
+    /// Frees what a depot has grown by, if none of it is in use and little has been since the last call.
+    pub fn trim(&self) {
+        for depot in &self.depots {
+            let mut depot = depot.lock();
+            let is_little_used = std::mem::take(&mut depot.recently_out) < depot.carved / 64;
+            if depot.has_grown()
+                && is_little_used
+                && depot.blocks_out == 0
+                && let Some(new) = Depot::new(depot.limit, depot.reserved, false)
+            {
+                let new = Depot { peak: depot.peak, ..new };
+                let _freed_after_unlocking = std::mem::replace(&mut *depot, new);
+                drop(depot);
+            }
+        }
+        let has_grown = self.depots.iter().any(|depot| depot.lock().has_grown());
+        self.wants_blocks_back.store(has_grown, Relaxed);
     }
 }
 
-/// One worker's spare single slots.
+/// One worker's spare blocks.
 pub(crate) struct SlotCache {
-    free: FreeList,
-    len: Cell<usize>,
-    capacity: usize,
+    classes: [(FreeList, Cell<usize>); CACHED_CLASSES],
+    capacities: [usize; CACHED_CLASSES],
+    pool: Arc<SlotPool>,
 }
 
 impl SlotCache {
-    /// Room for a `T`, unless the pool is at its limit.
+    pub fn new(pool: Arc<SlotPool>, workers: usize) -> Self {
+        // Under a tight limit, a block idling in one cache would be missed elsewhere.
+        let capacity = |class| match class > 1 && pool.fixed {
+            true => 0,
+            false => (pool.depot(Class(class as u8)).limit / (64 * workers)).min(MOST_CACHED),
+        };
+        Self { classes: Default::default(), capacities: std::array::from_fn(capacity), pool }
+    }
+
+    pub fn pool(&self) -> &Arc<SlotPool> {
+        &self.pool
+    }
+
+    /// A block, unless the pool is at its limit.
     #[inline]
-    pub fn take<T>(&self, pool: &SlotPool) -> Option<NonNull<T>> {
-        let class = class_of(Layout::new::<T>());
-        if class == 0
-            && let Some(slot) = self.free.pop()
+    pub fn take(&self, class: Class) -> Option<NonNull<u8>> {
+        if let Some((free, len)) = self.classes.get(class.index())
+            && let Some(block) = free.pop()
         {
-            self.len.set(self.len.get() - 1);
-            return Some(slot.cast());
+            len.set(len.get() - 1);
+            return Some(block);
         }
-        self.take_from_pool(pool, class).map(NonNull::cast)
+        self.take_from_pool(class)
     }
 
     #[cold]
-    fn take_from_pool(&self, pool: &SlotPool, class: usize) -> Option<NonNull<u8>> {
-        let mut depot = pool.depot(class);
+    fn take_from_pool(&self, class: Class) -> Option<NonNull<u8>> {
+        let Some((free, len)) = self.classes.get(class.index()) else {
+            return self.pool.take(class);
+        };
+        let mut depot = self.pool.depot(class);
         let block = depot.take(class)?;
-        while class == 0 && self.len.get() < self.capacity / 2 {
-            let Some(spare) = depot.take(0) else { break };
+        while len.get() < self.capacities[class.index()] / 2
+            && let Some(spare) = depot.take(class)
+        {
             // SAFETY: fresh from the pool.
-            unsafe { self.free.push(spare) };
-            self.len.set(self.len.get() + 1);
+            unsafe { free.push(spare) };
+            len.set(len.get() + 1);
+        }
+        if depot.has_grown() {
+            self.pool.wants_blocks_back.store(true, Relaxed);
         }
         Some(block)
     }
 
     /// # Safety
-    /// `block` was taken from `pool` as a `T`, through any cache, and is no longer used.
+    /// As for [`SlotPool::give`].
     #[inline]
-    pub unsafe fn give<T>(&self, pool: &SlotPool, block: NonNull<T>) {
-        let class = class_of(Layout::new::<T>());
+    pub unsafe fn give(&self, class: Class, block: NonNull<u8>) {
         // SAFETY: the caller's promise.
         unsafe {
-            if class == 0 && self.len.get() < self.capacity {
-                self.free.push(block.cast());
-                self.len.set(self.len.get() + 1);
-            } else {
-                self.give_to_pool(pool, class, block.cast());
+            let Some((free, len)) = self.classes.get(class.index()) else {
+                return self.pool.give(class, block);
+            };
+            free.push(block);
+            len.set(len.get() + 1);
+            if len.get() > self.capacities[class.index()] {
+                self.shrink(class, len.get() / 2);
             }
         }
     }
 
     #[cold]
-    unsafe fn give_to_pool(&self, pool: &SlotPool, class: usize, block: NonNull<u8>) {
-        let mut depot = pool.depot(class);
-        // SAFETY: the promise made to `give`.
-        unsafe { depot.give(class, block) };
-        while class == 0
-            && self.len.get() > self.capacity / 2
-            && let Some(spare) = self.free.pop()
+    fn shrink(&self, class: Class, kept: usize) {
+        let ((free, len), mut depot) = (&self.classes[class.index()], self.pool.depot(class));
+        while len.get() > kept
+            && let Some(spare) = free.pop()
         {
             // SAFETY: it was free here.
-            unsafe { depot.give(0, spare) };
-            self.len.set(self.len.get() - 1);
+            unsafe { depot.give(class, spare) };
+            len.set(len.get() - 1);
+        }
+    }
+
+    /// Call when the worker is about to rest.
+    #[inline]
+    pub fn empty_if_asked(&self) {
+        if self.pool.wants_blocks_back.load(Relaxed) {
+            (0..CACHED_CLASSES as u8).for_each(|class| self.shrink(Class(class), 0));
         }
     }
 }

@@ -11,7 +11,7 @@ use super::atomic::{
     Acquire, AtomicBool, AtomicUsize, Relaxed, Release, SeqCst, can_fence_all_threads,
     compiler_fence, fence_all_threads, spin_until,
 };
-use super::threading::{scaled, thread_local};
+use super::threading::{scaled, thread_id};
 
 const LOCKED: usize = 1;
 /// Taking the lock back interrupts every thread. By then, this many turns have paid for it.
@@ -19,12 +19,14 @@ const TURNS_TO_STICK: u32 = scaled(1024, 1);
 const NEVER_STUCK: usize = 0;
 const UNSTUCK: usize = 1;
 
+#[repr(C)]
 struct Guarded<T> {
-    value: T,
     last_thread: usize,
     turns_in_a_row: u32,
+    value: T,
 }
 
+#[repr(C)]
 pub(crate) struct WordLock<T> {
     word: AtomicUsize,
     /// The thread that it has stuck to, or one of the two constants.
@@ -35,12 +37,6 @@ pub(crate) struct WordLock<T> {
 
 // SAFETY: as with a mutex, one thread at a time reaches the value.
 unsafe impl<T: Send> Sync for WordLock<T> {}
-
-#[inline]
-pub(crate) fn thread_address() -> usize {
-    thread_local!(static MARK: u16 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark).addr())
-}
 
 impl<T> WordLock<T> {
     pub const MAX: usize = usize::MAX >> 1;
@@ -80,7 +76,7 @@ impl<T> WordLock<T> {
                 (*this).keeper_inside.store(false, Release);
             } else if may_stick && guarded.count_turn() && (*this).can_stick() {
                 (*this).word.store(number << 1 | LOCKED, Release);
-                (*this).keeper.store(thread_address(), Release);
+                (*this).keeper.store(thread_id(), Release);
             } else {
                 (*this).word.store(number << 1, Release);
             }
@@ -97,7 +93,7 @@ impl<T> WordLock<T> {
     /// The cheap side of the same handshake as in `alarm`.
     #[inline(always)]
     fn enter_as_keeper(&self) -> bool {
-        let is_keeper = || self.keeper.load(Relaxed) == thread_address();
+        let is_keeper = || self.keeper.load(Relaxed) == thread_id();
         is_keeper() && {
             self.keeper_inside.store(true, Relaxed);
             compiler_fence(SeqCst);
@@ -142,7 +138,7 @@ impl<T> WordLock<T> {
 impl<T> Guarded<T> {
     #[inline]
     fn count_turn(&mut self) -> bool {
-        let again = std::mem::replace(&mut self.last_thread, thread_address()) == thread_address();
+        let again = std::mem::replace(&mut self.last_thread, thread_id()) == thread_id();
         self.turns_in_a_row = if again { self.turns_in_a_row.wrapping_add(1) } else { 0 };
         self.turns_in_a_row == TURNS_TO_STICK
     }

@@ -8,17 +8,18 @@ use std::ptr::NonNull;
 
 use bumpalo::Bump;
 
+use super::pending::Pending;
 use crate::base::atomic::AtomicUsize;
 use crate::base::error::Error;
 use crate::context::Cx;
-use crate::worker::WaitQueue;
+use crate::worker::{Task, TaskSet};
 
 /// Why a job did not simply end. It is written through a reference, so that a small job can end in
 /// a tail call.
 pub(super) enum Exit {
     Failed(Box<Error>),
-    /// It is a future, to be called again when this bell has rung.
-    Pending(&'static WaitQueue),
+    /// It is a future, to be called again when this task has been woken.
+    Pending(Task<Pending>),
     /// Passed *to* a future that will not be called again in this frame, so that it is dropped.
     Abandon,
 }
@@ -27,6 +28,8 @@ pub(super) enum Exit {
 pub(super) struct CallSite<'a> {
     pub cx: &'a Cx,
     pub state: *mut u8,
+    /// Those of the frame.
+    pub futures: &'a TaskSet,
     pub exit: Option<Exit>,
 }
 

@@ -6,7 +6,7 @@ use crate::base::atomic::{AtomicU32, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::name::JobName;
 
-/// Jobs and edges are numbered in 32 bits, and a frame's tickets must fit the workers' board.
+/// Jobs and edges are numbered in 32 bits, and a frame's batches must fit the workers' queues.
 const MOST_JOBS: usize = 1 << 28;
 
 /// Identifies a job, or a whole subgraph, within its graph.

@@ -9,9 +9,10 @@ use super::access::{Access, Fields};
 use super::closures::{CallSite, Exit};
 use super::declare::{Admits, JobBuilder, exit};
 use super::declared::JobId;
+use super::pending::Pending;
 use crate::base::error::BoxError;
 use crate::sync::FiberCounter;
-use crate::worker::QueueWaker;
+use crate::worker::{Finish, Task};
 
 /// A function from a job's fields to a future that borrows them: an `async` closure or `async fn`.
 pub trait AsyncJob<Refs>: FnMut(Refs) -> Self::Future {
@@ -32,24 +33,27 @@ impl<S, On, A> JobBuilder<'_, '_, S, On, A> {
     {
         let index = self.index();
         self.graph.declared.shape.gates.push(index);
-        let (bell, mut running) = (QueueWaker::take(), None);
+        let (mut task, mut running) = (None::<Task<Pending>>, None);
         let poll = move |site: &mut CallSite<'_>| {
             // SAFETY: the closure, and so `running`, stays in its arena once it has been called.
-            let mut running = unsafe { Pin::new_unchecked(&mut running) };
-            if site.exit.is_some() {
-                return running.set(None);
-            }
-            if running.is_none() {
-                running.set(Some(start(site.state)));
-            }
-            let future = running.as_mut().as_pin_mut().expect("it was just started");
-            site.exit = match future.poll(&mut Context::from_waker(&bell.waker())) {
-                Poll::Pending => Some(Exit::Pending(bell.0)),
-                Poll::Ready(result) => {
-                    running.set(None);
-                    exit(result)
+            // Whoever calls it owns the task, which ends with the future, within the frame (G3).
+            unsafe {
+                let (mut running, worker) = (Pin::new_unchecked(&mut running), Some(&site.cx.0));
+                if site.exit.is_none() {
+                    if running.is_none() {
+                        running.set(Some(start(site.state)));
+                    }
+                    let new = || Task::new(worker, site.futures, Pending::new());
+                    let task = *task.get_or_insert_with(new);
+                    let future = running.as_mut().as_pin_mut().expect("it was just started");
+                    site.exit = match future.poll(&mut Context::from_waker(&task.waker())) {
+                        Poll::Pending => return site.exit = Some(Exit::Pending(task)),
+                        Poll::Ready(result) => exit(result),
+                    };
                 }
-            };
+                let _finished_last = task.take().map(|task| Finish::new(task, &site.cx.0));
+                running.set(None);
+            }
         };
         // SAFETY: the caller's promise.
         unsafe { self.add_with_exit(poll) }

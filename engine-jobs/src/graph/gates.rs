@@ -1,153 +1,117 @@
 //! Jobs that are futures, while they are pending.
 //!
 //! Such a job is like a suspended one without the stack: it stays claimed, its batch stays where it
-//! was, and its waker opens a gate, which posts a ticket that polls it again.
+//! was, and its waker queues a job that goes on from there.
 #![allow(unsafe_code)]
 
 use std::panic::{self, AssertUnwindSafe, Location};
+use std::ptr::{self, NonNull};
 
-use super::closures::{CallSite, Exit};
+use super::closures::Exit;
+use super::pending::Pending;
 use super::run::{Run, Stop, WorkerRun};
-use crate::base::atomic::{AtomicU8, Relaxed};
+use crate::base::atomic::{AtomicBool, Relaxed};
 use crate::base::error::{Error, discard};
-use crate::base::event::{Event, Ready};
 use crate::base::name::JobName;
-use crate::base::threading::Mutex;
+use crate::base::spin_lock::SpinLock;
 use crate::context::Cx;
-use crate::worker::{Awaited, Fiber, Gate, Named, Placement, Rule, WaitQueue};
+use crate::worker::{Awaited, FrameRunner, Job, Latch, Named, Park, Task, TaskSet, Worker};
 
-const OPEN: u8 = 0;
-/// Closed on a batch that was following the plan, or on a job that was claimed by itself.
-const HOLDS_A_BATCH: u8 = 1;
-const HOLDS_A_JOB: u8 = 2;
-const FORCED: u8 = 4;
-
-/// Changes only under the lock of [`Gatekeeper::refusal`].
-#[derive(Default)]
-pub(super) struct GateSlot {
-    gate: Gate,
-    state: AtomicU8,
+pub(super) struct Futures {
+    pub set: TaskSet,
+    /// Why the frame gave up on them, until the first has failed with that.
+    refusal: SpinLock<Option<Error>>,
 }
 
-pub(super) struct Gatekeeper {
-    /// Set when the frame gives up on its gates, with the error for the first of them.
-    refusal: Mutex<Option<Option<Error>>>,
-    sinks_left: WaitQueue,
-}
-
-impl Gatekeeper {
-    pub fn new(sinks: usize) -> Self {
-        Self { refusal: Mutex::new(None), sinks_left: WaitQueue::new(sinks) }
-    }
-
-    pub fn note_sink(&self) {
-        self.sinks_left.signal(Rule::Zero, |sinks| sinks.checked_sub(1));
+impl Futures {
+    pub fn new(worker: &Worker) -> Self {
+        Self { set: TaskSet::new(Some(worker.pool())), refusal: SpinLock::default() }
     }
 }
 
-struct FirstClosedGate<'a>(&'a Run<'a>);
+struct FirstPending<'a>(&'a Run<'a>);
 
-impl Named for FirstClosedGate<'_> {
+impl Named for FirstPending<'_> {
     fn name(&self) -> JobName {
-        let gates = self.0.progress.gates.iter().zip(&self.0.shape.gates);
-        let mut closed = gates.filter(|(slot, _)| slot.state.load(Relaxed) != OPEN);
-        closed.next().map_or("frame".into(), |(_, &job)| self.0.names[job as usize].clone())
+        let (declared, pending) = (self.0.declared, &self.0.progress.pending);
+        let first = pending.iter().position(|is_pending| is_pending.load(Relaxed));
+        first.map_or("frame".into(), |i| declared.names[declared.shape.gates[i] as usize].clone())
     }
 }
 
 impl Run<'_> {
-    /// Waits for the frame on its gates' behalf, so that a cancellation, a deadline, a failure and
+    /// Waits for the frame on its futures' behalf, so that a cancellation, a deadline, a failure and
     /// the stall report all reach them as they reach any wait.
-    pub fn keep_gates(&self, fiber: &Fiber) {
-        let keeper = &self.gatekeeper;
-        let wait = || {
-            fiber.wait_on(&keeper.sinks_left, Rule::Zero, Awaited::Gate, None, Location::caller())
+    pub fn wait_for_futures(&self, worker: &Worker, own_counts: isize) {
+        let abandon = |error| {
+            self.futures.refusal.with(|refusal| *refusal = Some(error));
+            self.futures.set.abandon();
         };
-        let Err(error) = self.as_job(fiber, &FirstClosedGate(self), wait) else { return };
-        let mut refusal = keeper.refusal.lock();
-        *refusal = Some(Some(error));
-        for slot in &self.progress.gates {
-            // SAFETY: it was closed, and its ticket cannot be served without the lock.
-            if slot.state.load(Relaxed) != OPEN && unsafe { slot.gate.force() } {
-                slot.state.fetch_or(FORCED, Relaxed);
-            }
+        self.as_job(worker, &FirstPending(self), || {
+            let awaited = (Awaited::Gate, Location::caller());
+            worker.wait_for_futures(self.latch(), own_counts, awaited, abandon);
+        });
+    }
+
+    /// `None` unless `job` is a future.
+    fn is_pending(&self, job: u32) -> Option<&AtomicBool> {
+        Some(&self.progress.pending[self.declared.shape.gates.binary_search(&job).ok()?])
+    }
+
+    /// For the job at `position`, which has just returned `task`.
+    pub fn park(&self, worker: &Worker, position: usize, task: Task<Pending>, holds_batch: bool) {
+        let (node, run) = (self.plan.order[position], ptr::from_ref(self).cast());
+        let batch = self.plan.batches[self.plan.batch_of[node as usize] as usize];
+        let is_tied = self.homes[node as usize].is_some() || holds_batch && batch.placement.tied;
+        self.is_pending(node).inspect(|is_pending| is_pending.store(true, Relaxed));
+        // SAFETY: whoever polled the future owns its task.
+        unsafe {
+            let job = Pending::job(Self::resume);
+            task.payload().write(Pending { job, run, node, is_tied, holds_batch });
+            task.park(worker);
         }
     }
 
-    /// Has the job at `position` polled again when `bell` rings; `in_batch` if its batch is to go on
-    /// after it.
-    pub fn close_gate(
-        &self,
-        visit: &mut WorkerRun<'_>,
-        position: usize,
-        bell: &'static WaitQueue,
-        in_batch: bool,
-    ) {
-        let job = self.plan.order[position];
-        let index = self.shape.gates.binary_search(&job).expect("only a future is pending");
-        let (slot, worker) = (&self.progress.gates[index], visit.fiber.worker());
-        let placement = match in_batch {
-            true => self.plan.batches[self.plan.batch_of[job as usize] as usize].placement,
-            false => Placement {
-                worker: worker.index() as u16,
-                tied: self.homes[job as usize].is_some(),
-            },
-        };
-        if bell.value() > 0 {
-            // It has woken itself, to let others go first, but a gate's ticket outranks them all.
-            let _ = self.as_job(visit.fiber, self.name_at(position), || {
-                visit.fiber.yield_now(Location::caller())
-            });
+    unsafe fn resume(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
+        // SAFETY: `park` filled it in. The job is still claimed, is on a thread that it may run on,
+        // and keeps the frame from ending until we have a count of our own (W6).
+        unsafe {
+            let Pending { run, node, holds_batch, .. } = *job.cast::<Pending>().as_ptr();
+            let (run, mut local) = (&*run.cast::<Self>(), WorkerRun::new(worker));
+            run.latch().add();
+            run.is_pending(node).inspect(|is_pending| is_pending.store(false, Relaxed));
+            let refusal =
+                || run.futures.refusal.with(Option::take).unwrap_or_else(Error::cancelled);
+            let failure = Task::of(job.cast::<Pending>()).is_abandoned().then(refusal);
+            let batch = run.plan.batch_of[node as usize] as usize;
+            let position = run.plan.position_of[node as usize] as usize;
+            match (holds_batch, failure) {
+                (false, None) => run.run_claimed(&mut local, position),
+                (false, failure) => run.report(&mut local, position, failure),
+                (true, None) => run.run_batch(&mut local, batch, position),
+                (true, Some(error)) => {
+                    let exit = Some(Exit::Failed(Box::new(error)));
+                    run.leave_plan(&mut local, batch, Stop { position, exit });
+                }
+            }
+            Latch::count_down(run.latch(), 1 + run.run_batches(local));
         }
-        let refusal = self.gatekeeper.refusal.lock();
-        let holds = if in_batch { HOLDS_A_BATCH } else { HOLDS_A_JOB };
-        slot.state.store(holds | if refusal.is_some() { FORCED } else { 0 }, Relaxed);
-        // SAFETY: a job is pending once at a time, and the frame waits for it.
-        if refusal.is_some() || !unsafe { slot.gate.close(worker, bell, placement, (index, job)) } {
-            worker.tell(|| Event::Ready { what: Ready::Node(job), by: None });
-            worker.pool().post(placement, index);
-        }
+        None
     }
 
     /// Drops the future, if the job at `position` is one, while its fields are still its own (G3).
     ///
     /// # Safety
     /// The job is the caller's to run, here and now (G1).
-    pub unsafe fn abandon(&self, fiber: &Fiber, position: usize) {
+    pub unsafe fn abandon(&self, worker: &Worker, position: usize) {
         let job = self.plan.order[position];
-        if self.shape.gates.binary_search(&job).is_ok() {
-            let mut site =
-                CallSite { cx: Cx::of(fiber), state: self.state, exit: Some(Exit::Abandon) };
+        if self.is_pending(job).is_some() {
+            let mut site = self.call_site(Cx::of(worker), Some(Exit::Abandon));
             // SAFETY: the caller's promise.
             let call = || unsafe { self.calls[job as usize].run(&mut site) };
-            self.as_job(fiber, self.name_at(position), || {
+            self.as_job(worker, self.name_at(position), || {
                 discard(panic::catch_unwind(AssertUnwindSafe(call)))
             });
-        }
-    }
-
-    pub fn pass_gate(&self, visit: &mut WorkerRun<'_>, index: usize) {
-        let (state, failure) = {
-            let mut refusal = self.gatekeeper.refusal.lock();
-            let state = self.progress.gates[index].state.swap(OPEN, Relaxed);
-            let error = || refusal.as_mut().and_then(Option::take).unwrap_or_else(Error::cancelled);
-            (state & !FORCED, (state & FORCED != 0).then(error))
-        };
-        let job = self.shape.gates[index] as usize;
-        let (batch, position) =
-            (self.plan.batch_of[job] as usize, self.plan.position_of[job] as usize);
-        match (state, failure) {
-            // SAFETY: it is still claimed, and the ticket came to a thread that it may run on.
-            (HOLDS_A_JOB, None) => unsafe { self.run_claimed(visit, position) },
-            (HOLDS_A_JOB, failure) => self.report(visit, position, failure),
-            (_, None) => self.run_batch(visit, batch, position),
-            (_, Some(error)) => {
-                self.leave_plan(
-                    visit,
-                    batch,
-                    Stop { position, exit: Some(Exit::Failed(Box::new(error))) },
-                );
-            }
         }
     }
 }

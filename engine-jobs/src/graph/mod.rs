@@ -14,6 +14,7 @@ mod future_jobs;
 mod gates;
 mod hazards;
 mod links;
+mod pending;
 mod per_job;
 mod pipeline;
 mod plan;

@@ -2,7 +2,7 @@
 //!
 //! A batch hides its later jobs, and holds back whole batches for the sake of single jobs. That is
 //! harmless until a job in it is slow, waits or fails. An idle worker then finds a job left
-//! lying, and turns the frame careful: each job gets a state, and whoever finds its dependencies
+//! lying, and switches the frame to per-job scheduling: each job gets a state, and whoever finds its dependencies
 //! settled may claim it. Batches still flow as before, skipping the jobs that others have taken.
 #![allow(unsafe_code)]
 
@@ -25,7 +25,7 @@ const FAILED: u8 = 3;
 
 const NOTHING: u32 = u32::MAX;
 
-/// Filled in when a frame turns careful, and meaningless before.
+/// Filled in when a frame switches to it, and meaningless before.
 #[derive(Default)]
 pub(super) struct JobStates {
     /// For each job.
@@ -44,7 +44,6 @@ impl JobStates {
     }
 }
 
-#[derive(Default)]
 pub(super) struct PerJob {
     switch: Once,
     /// Where a batch of several jobs was when a rescue began, plus one.
@@ -52,6 +51,10 @@ pub(super) struct PerJob {
 }
 
 impl PerJob {
+    pub fn new() -> Self {
+        Self { switch: Once::new(), suspect: AtomicUsize::new(0) }
+    }
+
     pub fn rescued_at(&self) -> Option<usize> {
         self.suspect.load(Relaxed).checked_sub(1)
     }
@@ -64,7 +67,7 @@ impl Run<'_> {
 
     fn switch_to_per_job(&self, worker: &Worker, is_rescue: bool) {
         self.per_job.switch.call_once(|| {
-            self.alarm.raise_unless_alone(|| worker.pool().limits.workers == 1);
+            self.alarm.raise(|| worker.pool().limits.workers == 1);
             let job_states = &self.progress.job_states;
             for (index, batch) in self.plan.batches.iter().enumerate().rev() {
                 let positions = batch.positions();
@@ -85,44 +88,44 @@ impl Run<'_> {
                     self.per_job.suspect.store(held + 1, Relaxed);
                 }
             }
-            worker.pool().board.set_urgent();
+            worker.pool().batches.set_urgent();
         });
     }
 
     /// Takes over a batch that has met the alarm, or a failure, at the position `stop`.
     pub fn go_on_per_job(
         &self,
-        visit: &mut WorkerRun<'_>,
+        local: &mut WorkerRun<'_>,
         batch: usize,
         stop: usize,
         failure: Option<Error>,
     ) {
-        self.switch_to_per_job(visit.fiber.worker(), false);
+        self.switch_to_per_job(local.worker, false);
         // G2: the switch saw this batch at `stop`, or one job before it, or not yet started.
         match self.progress.job_states.held[batch].load(Relaxed) {
             NOTHING => {}
-            held if (held as usize) < stop => self.settle(visit, held as usize, DONE),
-            _ if failure.is_some() => self.report(visit, stop, failure),
+            held if (held as usize) < stop => self.settle(local, held as usize, DONE),
+            _ if failure.is_some() => self.report(local, stop, failure),
             // SAFETY: G2: the switch claimed it for us.
-            _ => unsafe { self.run_claimed(visit, stop) },
+            _ => unsafe { self.run_claimed(local, stop) },
         }
         for position in stop..self.plan.batches[batch].end as usize {
-            self.try_job(visit, position);
+            self.try_job(local, position);
         }
-        self.count_off(visit, batch);
+        self.count_off(local, batch);
     }
 
     /// Runs every job that it can from `start` on, until the worker is needed elsewhere.
-    pub fn rescue_from(&self, visit: &mut WorkerRun<'_>, start: usize) {
-        let worker = visit.fiber.worker();
+    pub fn rescue_from(&self, local: &mut WorkerRun<'_>, start: usize) {
+        let worker = local.worker;
         self.switch_to_per_job(worker, true);
         for position in start..self.plan.order.len() {
             let ran = self.is_claimable(self.plan.order[position]) && {
                 // Before the job, since the next search may well come while it is suspended.
                 self.search.go_on_from(position);
-                self.try_job(visit, position)
+                self.try_job(local, position)
             };
-            if (ran || is_time_to_check(position - start)) && worker.has_other_work() {
+            if (ran || is_time_to_check(position - start)) && worker.sees_work() {
                 break;
             }
         }
@@ -132,9 +135,9 @@ impl Run<'_> {
         self.homes[job as usize].is_none_or(|home| usize::from(home) == worker.index())
     }
 
-    fn try_job(&self, visit: &mut WorkerRun<'_>, position: usize) -> bool {
+    fn try_job(&self, local: &mut WorkerRun<'_>, position: usize) -> bool {
         let job = self.plan.order[position];
-        if self.state(job).load(Relaxed) != FREE || !self.may_run_on(job, visit.fiber.worker()) {
+        if self.state(job).load(Relaxed) != FREE || !self.may_run_on(job, local.worker) {
             return false;
         }
         let mut before =
@@ -146,62 +149,62 @@ impl Run<'_> {
         }
         match worst {
             // SAFETY: G1: we claimed it, what it depends on is done, and it may run here.
-            DONE => unsafe { self.run_claimed(visit, position) },
-            _ => self.settle(visit, position, FAILED),
+            DONE => unsafe { self.run_claimed(local, position) },
+            _ => self.settle(local, position, FAILED),
         }
         true
     }
 
     /// # Safety
     /// As for `run_observed`.
-    pub unsafe fn run_claimed(&self, visit: &mut WorkerRun<'_>, position: usize) {
-        let fiber = visit.fiber;
-        fiber.worker().shared().counts.jobs.bump();
+    pub unsafe fn run_claimed(&self, local: &mut WorkerRun<'_>, position: usize) {
+        let worker = local.worker;
         // SAFETY: the caller's promise.
-        let run = AssertUnwindSafe(|| unsafe { self.run_observed(Cx::of(fiber), position) });
-        let outcome = self.as_job(fiber, self.name_at(position), || panic::catch_unwind(run));
+        let run = AssertUnwindSafe(|| unsafe { self.run_observed(Cx::of(worker), position) });
+        let outcome = self.as_job(worker, self.name_at(position), || panic::catch_unwind(run));
         match outcome {
-            Ok(None | Some(Exit::Abandon)) => self.report(visit, position, None),
-            Ok(Some(Exit::Failed(error))) => self.report(visit, position, Some(*error)),
-            Ok(Some(Exit::Pending(bell))) => self.close_gate(visit, position, bell, false),
-            Err(payload) => self.report(visit, position, Some(Error::from_panic(payload))),
+            Ok(None | Some(Exit::Abandon)) => self.report(local, position, None),
+            Ok(Some(Exit::Failed(error))) => self.report(local, position, Some(*error)),
+            Ok(Some(Exit::Pending(task))) => self.park(worker, position, task, false),
+            Err(payload) => self.report(local, position, Some(Error::from_panic(payload))),
         }
     }
 
-    pub fn report(&self, visit: &mut WorkerRun<'_>, position: usize, failure: Option<Error>) {
+    pub fn report(&self, local: &mut WorkerRun<'_>, position: usize, failure: Option<Error>) {
         let state = if failure.is_some() { FAILED } else { DONE };
         if let Some(error) = failure {
-            // SAFETY: only whoever ran the job, or took its ticket, reports it.
-            unsafe { self.abandon(visit.fiber, position) };
+            // SAFETY: only whoever ran the job, or was to poll it again, reports it.
+            unsafe { self.abandon(local.worker, position) };
             self.fail(position, error);
         }
-        self.settle(visit, position, state);
+        self.settle(local, position, state);
     }
 
-    fn settle(&self, visit: &mut WorkerRun<'_>, position: usize, state: u8) {
+    fn settle(&self, local: &mut WorkerRun<'_>, position: usize, state: u8) {
         let job = self.plan.order[position];
         self.state(job).store(state, Release);
-        self.count_off(visit, self.plan.batch_of[job as usize] as usize);
+        local.worker.counts().jobs.bump();
+        self.count_off(local, self.plan.batch_of[job as usize] as usize);
     }
 
-    fn count_off(&self, visit: &mut WorkerRun<'_>, batch: usize) {
+    fn count_off(&self, local: &mut WorkerRun<'_>, batch: usize) {
         if self.progress.job_states.left[batch].fetch_sub(1, AcqRel) == 1 {
-            self.release(visit, batch);
-            visit.keep_nothing();
+            self.release(local, batch);
+            local.keep_nothing();
         }
     }
 
-    /// Whether the frame has turned careful, and the ledger is filled in.
+    /// Whether the frame has switched, and the states are filled in.
     pub fn is_per_job(&self) -> bool {
-        self.per_job.switch.state().done()
+        self.per_job.switch.is_completed()
     }
 
-    /// In a careful frame, a number that falls with each job of `batch` that ends, to zero.
+    /// After the switch, a number that falls with each job of `batch` that ends, to zero.
     pub fn unsettled(&self, batch: usize) -> u32 {
         self.progress.job_states.left[batch].load(Acquire)
     }
 
-    /// In a careful frame, whether `job` could be claimed. Only a hint: a claim looks again.
+    /// After the switch, whether `job` could be claimed. Only a hint: a claim looks again.
     pub fn is_claimable(&self, job: u32) -> bool {
         self.state(job).load(Relaxed) == FREE
             && self.topology.before.of(job).iter().all(|&job| self.state(job).load(Relaxed) >= DONE)

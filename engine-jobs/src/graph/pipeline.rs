@@ -188,12 +188,12 @@ impl<S> Pipeline<'_, S> {
         if starts_a_frame && !self.is_cut_by_hand {
             self.review_stages(cx)?;
         }
-        let (worker, oldest) = (cx.fiber().worker(), self.oldest_in_flight());
+        let (worker, oldest) = (&cx.0, self.oldest_in_flight());
         if starts_a_frame {
             worker.tell(|| Event::FlightStarted(self.frames_started));
             self.frames_started += 1;
         }
-        let clock = &worker.pool().scratch_clock;
+        let clock = &worker.pool().calls.scratch_clock;
         if self.waiting != 0 {
             clock.next_frame();
         }

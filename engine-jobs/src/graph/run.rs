@@ -13,20 +13,22 @@ use crossbeam_utils::CachePadded;
 use super::closures::{Call, CallSite, Exit};
 use super::costs::Sample;
 use super::declared::Declared;
-use super::gates::{GateSlot, Gatekeeper};
+use super::gates::Futures;
 use super::per_job::{JobStates, PerJob};
-use super::plan::Plan;
-use super::search::Search;
+use super::plan::{Plan, YieldPolicy};
+use super::search::SearchState;
 use super::shape::Shape;
 use super::topology::Topology;
 use crate::base::alarm::Alarm;
-use crate::base::atomic::{AcqRel, Acquire, AtomicU32, AtomicU64, Relaxed, Release};
+use crate::base::atomic::{AcqRel, Acquire, AtomicBool, AtomicU32, AtomicU64, Relaxed, Release};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::event::Origin;
 use crate::base::name::JobName;
 use crate::base::threading::{Mutex, now};
 use crate::context::Cx;
-use crate::worker::{Activation, Fiber, FrameRunner, Inherited, Latch, Named, Placement, Worker};
+use crate::worker::{
+    Activation, Awaited, FrameRunner, Inherited, Latch, Named, Placement, Search, Worker,
+};
 
 /// Cursors this many words apart are in cache lines of their own.
 const WIDEST_STRIDE: usize = 16;
@@ -40,15 +42,18 @@ pub(super) struct Progress {
     cursors: Vec<AtomicU64>,
     /// The frame's number, in the upper half.
     stamp: u64,
+    /// How far apart the cursors of the plan in use are.
+    cursor_stride: usize,
     pub job_states: JobStates,
-    pub gates: Vec<GateSlot>,
+    /// For each job that is a future, whether it is pending.
+    pub pending: Vec<AtomicBool>,
 }
 
 impl Progress {
     /// Makes room for a plan of `batches`.
     pub fn fit(&mut self, shape: &Shape, batches: usize) {
         let batches = batches.max(self.arrived.len());
-        self.gates.resize_with(shape.gates.len(), Default::default);
+        self.pending.resize_with(shape.gates.len(), Default::default);
         self.arrived.resize_with(batches, Default::default);
         // A few batches get room to spread out; many are crowded, but then each is long.
         let cursors = batches.max(WIDEST_STRIDE * batches.min(256));
@@ -56,7 +61,8 @@ impl Progress {
         self.job_states.resize(shape.len(), batches);
     }
 
-    pub fn next_frame(&mut self) {
+    pub fn next_frame(&mut self, plan: &Plan) {
+        self.cursor_stride = (self.cursors.len() / plan.batches.len().max(1)).min(WIDEST_STRIDE);
         self.stamp = self.stamp.checked_add(1 << 32).unwrap_or_else(|| {
             self.cursors.fill_with(Default::default);
             1 << 32
@@ -64,6 +70,7 @@ impl Progress {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Inputs<'a> {
     pub declared: &'a Declared,
     pub topology: &'a Topology,
@@ -73,11 +80,9 @@ pub(super) struct Inputs<'a> {
     pub samples: &'a [Sample],
 }
 
-/// Its tickets are first the gates, and then the batches.
 pub(super) struct Run<'a> {
+    pub declared: &'a Declared,
     pub calls: &'a [Call],
-    pub names: &'a [JobName],
-    pub shape: &'a Shape,
     pub homes: &'a [Option<u16>],
     pub topology: &'a Topology,
     pub plan: &'a Plan,
@@ -85,40 +90,38 @@ pub(super) struct Run<'a> {
     samples: &'a [Sample],
     /// The positions to time.
     window: Range<usize>,
-    cursor_stride: usize,
     pub state: *mut u8,
     root: &'a Activation<'a>,
-    /// Raised when the frame turns careful.
+    /// Raised when the frame switches to per-job scheduling.
     pub alarm: Alarm,
     pub per_job: CachePadded<PerJob>,
-    pub search: CachePadded<Search>,
-    pub gatekeeper: Gatekeeper,
+    pub search: CachePadded<SearchState>,
+    pub futures: Futures,
     error: Mutex<Option<Error>>,
     /// One count for each sink, and one for each worker that is inside.
     latch: CachePadded<Latch>,
 }
 
-// SAFETY: workers reach closures and the state only through `Call::run`, on its terms (G1), and
-// gates only under the gatekeeper's lock.
+// SAFETY: workers reach closures and the state only through `Call::run`, on its terms (G1).
 unsafe impl Sync for Run<'_> {}
 
-/// One worker's stay in a frame.
+/// What one worker keeps to itself while it runs batches.
 pub(super) struct WorkerRun<'a> {
-    pub fiber: &'a Fiber,
-    /// A ticket for this worker that has not been posted.
+    pub worker: &'a Worker,
+    /// A batch for this worker that has not been posted.
     kept: Option<(Placement, usize)>,
     sinks: usize,
 }
 
 impl<'a> WorkerRun<'a> {
-    fn new(fiber: &'a Fiber) -> Self {
-        Self { fiber, kept: None, sinks: 0 }
+    pub fn new(worker: &'a Worker) -> Self {
+        Self { worker, kept: None, sinks: 0 }
     }
 
     /// Posts the kept batch, before something that may take long.
     pub fn keep_nothing(&mut self) {
-        if let Some((placement, ticket)) = self.kept.take() {
-            self.fiber.worker().pool().post(placement, ticket);
+        if let Some((placement, batch)) = self.kept.take() {
+            self.worker.post(placement, batch);
         }
     }
 }
@@ -151,57 +154,49 @@ impl Run<'_> {
         window: Range<usize>,
         state: *mut u8,
     ) -> (Result<()>, Option<usize>) {
-        let fiber = cx.fiber();
-        fiber.with_activation(|root| {
-            let run = Run {
-                calls: &declared.closures.calls,
-                names: &declared.names,
-                shape: &declared.shape,
-                homes,
-                gatekeeper: Gatekeeper::new(plan.sinks),
-                topology,
-                plan,
-                progress,
-                samples,
-                window,
-                cursor_stride: (progress.cursors.len() / plan.batches.len().max(1))
-                    .min(WIDEST_STRIDE),
-                state,
-                root,
-                alarm: Alarm::default(),
-                per_job: Default::default(),
-                search: Default::default(),
-                error: Mutex::new(None),
-                latch: Latch::new(fiber, plan.sinks + 1).into(),
-            };
-            let hides_work = plan.batches.len() < plan.order.len() && !topology.is_chain;
-            let start = || {
-                let mut visit = WorkerRun::new(fiber);
-                plan.roots().iter().for_each(|&batch| run.make_ready(&mut visit, batch as usize));
-                run.stay(visit)
-            };
-            let watch = || {
-                if !progress.gates.is_empty() {
-                    run.keep_gates(fiber);
-                }
-            };
-            let (board, tickets) =
-                (&fiber.worker().pool().board, progress.gates.len() + progress.arrived.len());
-            board.expect_gaps(plan.longest_gap);
-            // SAFETY: a system makes one call at a time, and every job's panic is caught.
-            unsafe { board.host(fiber, &run, tickets, hides_work, start, watch) };
-            let rescued_at = run.per_job.rescued_at();
-            (run.error.into_inner().map_or(Ok(()), Err), rescued_at)
-        })
+        let worker = &cx.0;
+        let run = Run {
+            declared,
+            calls: &declared.closures.calls,
+            homes,
+            futures: Futures::new(worker),
+            topology,
+            plan,
+            progress,
+            samples,
+            window,
+            state,
+            root: cx.fiber().top(),
+            alarm: Alarm::default(),
+            per_job: PerJob::new().into(),
+            search: Default::default(),
+            error: Mutex::new(None),
+            latch: Latch::new(cx.fiber(), plan.sinks + 1).into(),
+        };
+        let hides_work = plan.batches.len() < plan.order.len() && !topology.is_chain;
+        let start = || {
+            let mut local = WorkerRun::new(worker);
+            plan.roots().iter().for_each(|&batch| run.make_ready(&mut local, batch as usize));
+            -1 - run.run_batches(local) as isize
+        };
+        let wait = |own_counts| match progress.pending.is_empty() {
+            true => worker.wait_for(&run.latch, own_counts, Awaited::Frame, None),
+            false => run.wait_for_futures(worker, own_counts),
+        };
+        let shape = (progress.arrived.len(), hides_work, plan.longest_gap);
+        // SAFETY: a system makes one call at a time, and every job's panic is caught.
+        unsafe { worker.run_frame(&run, shape, start, wait) };
+        let error = run.error.lock().take();
+        (error.map_or(Ok(()), Err), run.per_job.rescued_at())
     }
 
     pub fn name_at(&self, position: usize) -> &JobName {
-        &self.names[self.plan.order[position] as usize]
+        &self.declared.names[self.plan.order[position] as usize]
     }
 
     #[inline]
     fn cursor(&self, batch: usize) -> &AtomicU64 {
-        &self.progress.cursors[batch * self.cursor_stride]
+        &self.progress.cursors[batch * self.progress.cursor_stride]
     }
 
     /// The position that `batch` has reached, if it has started. The jobs before it are done.
@@ -212,58 +207,60 @@ impl Run<'_> {
     }
 
     /// Runs batches for as long as this worker has any.
-    fn stay(&self, mut visit: WorkerRun<'_>) -> usize {
-        while let Some(ticket) = visit.fiber.worker().next_ticket(visit.kept.take()) {
-            self.take_up(&mut visit, ticket);
+    pub fn run_batches(&self, mut local: WorkerRun<'_>) -> usize {
+        while let Some(batch) = local.worker.next_batch(local.kept.take()) {
+            self.take_up(&mut local, batch);
         }
-        visit.sinks
+        local.sinks
     }
 
     #[inline]
-    fn take_up(&self, visit: &mut WorkerRun<'_>, ticket: usize) {
-        let Some(index) = ticket.checked_sub(self.progress.gates.len()) else {
-            return self.pass_gate(visit, ticket);
-        };
-        let (batch, worker) = (self.plan.batches[index], visit.fiber.worker());
+    fn take_up(&self, local: &mut WorkerRun<'_>, index: usize) {
+        let (batch, worker) = (self.plan.batches[index], local.worker);
         if batch.placement.tied {
-            worker.end_reserve();
+            worker.stop_keeping_free();
         }
-        let declines = batch.yield_policy.patience > 0
-            && self.expects_urgent_work(visit.fiber, batch.yield_policy.yields_to)
-            && worker.decline(ticket, Duration::from_micros(batch.yield_policy.patience.into()));
+        let YieldPolicy { patience, yields_to } = batch.yield_policy;
+        let declines = patience > 0
+            && self.expects_urgent_work(worker, yields_to)
+            && worker.decline(index, Duration::from_micros(patience.into()));
         if !declines {
-            self.run_batch(visit, index, batch.start as usize);
+            self.run_batch(local, index, batch.start as usize);
         }
     }
 
-    fn expects_urgent_work(&self, fiber: &Fiber, tied_job: Option<u32>) -> bool {
+    fn expects_urgent_work(&self, worker: &Worker, tied_job: Option<u32>) -> bool {
         let is_to_come_here = |job: u32| {
-            self.homes[job as usize] == Some(fiber.worker().index() as u16)
+            self.homes[job as usize] == Some(worker.index() as u16)
                 && self.position(self.plan.batch_of[job as usize] as usize).is_none()
         };
-        fiber.worker().has_suspended_jobs(fiber) || tied_job.is_some_and(is_to_come_here)
+        worker.has_suspended_jobs() || tied_job.is_some_and(is_to_come_here)
     }
 
     /// Runs `f` as a job of this frame that goes by the name `named`.
     #[inline]
-    pub fn as_job<R>(&self, fiber: &Fiber, named: &dyn Named, f: impl FnOnce() -> R) -> R {
-        Activation::new(Inherited { named, ..self.root.context }, Some(self.root)).run(fiber, f)
+    pub fn as_job<R>(&self, worker: &Worker, named: &dyn Named, f: impl FnOnce() -> R) -> R {
+        let inherited = Inherited { named, ..self.root.inherited };
+        worker.run_as(Activation::new(inherited, Some(self.root)), f)
+    }
+
+    pub fn call_site<'s>(&'s self, cx: &'s Cx, exit: Option<Exit>) -> CallSite<'s> {
+        CallSite { cx, state: self.state, futures: &self.futures.set, exit }
     }
 
     /// Runs `batch` from the position `start` on.
-    pub fn run_batch(&self, visit: &mut WorkerRun<'_>, batch: usize, start: usize) {
-        let fiber = visit.fiber;
-        fiber.worker().shared().counts.jobs.bump();
-        let outcome = self.as_job(fiber, &BatchName(self, batch), || {
-            panic::catch_unwind(AssertUnwindSafe(|| self.follow_plan(Cx::of(fiber), batch, start)))
+    pub fn run_batch(&self, local: &mut WorkerRun<'_>, batch: usize, start: usize) {
+        let cx = Cx::of(local.worker);
+        let outcome = self.as_job(local.worker, &BatchName(self, batch), || {
+            panic::catch_unwind(AssertUnwindSafe(|| self.follow_plan(cx, batch, start)))
         });
         match outcome {
-            Ok(Ok(())) => self.release(visit, batch),
-            Ok(Err(stop)) => self.leave_plan(visit, batch, stop),
+            Ok(Ok(())) => self.release(local, batch),
+            Ok(Err(stop)) => self.leave_plan(local, batch, stop),
             Err(payload) => {
                 let position = self.position(batch).expect("only a job can panic");
                 let exit = Some(Exit::Failed(Box::new(Error::from_panic(payload))));
-                self.leave_plan(visit, batch, Stop { position, exit });
+                self.leave_plan(local, batch, Stop { position, exit });
             }
         }
     }
@@ -271,14 +268,14 @@ impl Run<'_> {
     #[cold]
     pub fn leave_plan(
         &self,
-        visit: &mut WorkerRun<'_>,
+        local: &mut WorkerRun<'_>,
         batch: usize,
         Stop { position, exit }: Stop,
     ) {
         match exit {
-            Some(Exit::Pending(bell)) => self.close_gate(visit, position, bell, true),
-            Some(Exit::Failed(error)) => self.go_on_per_job(visit, batch, position, Some(*error)),
-            None | Some(Exit::Abandon) => self.go_on_per_job(visit, batch, position, None),
+            Some(Exit::Pending(task)) => self.park(local.worker, position, task, true),
+            Some(Exit::Failed(error)) => self.go_on_per_job(local, batch, position, Some(*error)),
+            None | Some(Exit::Abandon) => self.go_on_per_job(local, batch, position, None),
         }
     }
 
@@ -290,7 +287,7 @@ impl Run<'_> {
                 true => Ok(()),
                 false => Err(Stop { position, exit: None }),
             };
-        let observed = match cx.fiber().is_observed() || self.root.context.cancel.is_some() {
+        let observed = match cx.fiber().is_observed.get() || self.root.inherited.cancel.is_some() {
             true => start..end,
             false => self.window.start.clamp(start, end)..self.window.end.clamp(start, end),
         };
@@ -300,7 +297,7 @@ impl Run<'_> {
             self.run_plainly(cx, cursor, start..observed.start)?;
             for position in observed.clone() {
                 arrive_at(position)?;
-                // SAFETY: G1: this batch has been released, and the frame is not careful.
+                // SAFETY: G1: this batch has been released, and the frame follows its plan.
                 if let exit @ Some(_) = unsafe { self.run_observed(cx, position) } {
                     return Err(Stop { position, exit });
                 }
@@ -311,7 +308,7 @@ impl Run<'_> {
     }
 
     /// Says that the jobs before `mark`, a stamped position, are done, and claims the one there.
-    /// Returns false if the frame has turned careful (G2).
+    /// Returns false if the frame has left its plan (G2).
     #[inline(always)]
     fn arrive_at(&self, cursor: &AtomicU64, mark: u64) -> bool {
         cursor.store(mark, Release);
@@ -335,11 +332,11 @@ impl Run<'_> {
         start: usize,
         calls: impl Iterator<Item = &'c Call>,
     ) -> Result<(), Stop> {
-        let mut site = CallSite { cx, state: self.state, exit: None };
+        let mut site = self.call_site(cx, None);
         for (call, mark) in calls.zip(self.progress.stamp + start as u64..) {
             let is_ours = self.arrive_at(cursor, mark);
             if is_ours {
-                // SAFETY: G1: the batch has been released, and the frame is not careful.
+                // SAFETY: G1: the batch has been released, and the frame follows its plan.
                 unsafe { call.run(&mut site) };
             }
             if !is_ours || site.exit.is_some() {
@@ -359,11 +356,12 @@ impl Run<'_> {
             return Some(Exit::Failed(Box::new(Error::cancelled())));
         }
         let span = fiber
-            .is_observed()
-            .then(|| fiber.named_span(&self.names[job], Origin::Node(job as u32)));
+            .is_observed
+            .get()
+            .then(|| cx.0.named_span(&self.declared.names[job], Origin::Node(job as u32)));
         let (call, waits) = (self.calls[job], fiber.waits());
         let start = self.window.contains(&position).then(now);
-        let mut site = CallSite { cx, state: self.state, exit: None };
+        let mut site = self.call_site(cx, None);
         // SAFETY: the caller's promise.
         unsafe { call.run(&mut site) };
         let is_pending = matches!(site.exit, Some(Exit::Pending(_)));
@@ -381,7 +379,7 @@ impl Run<'_> {
         let mut error = Some(error.in_job(Some(self.name_at(position).clone())));
         let mut kept = self.error.lock();
         if kept.is_none() {
-            self.root.note_failure();
+            self.root.failures.fetch_add(1, Relaxed);
         }
         if kept.as_ref().is_none_or(|k| is_cancellation(k) && !error.iter().any(is_cancellation)) {
             std::mem::swap(&mut *kept, &mut error);
@@ -391,14 +389,10 @@ impl Run<'_> {
     }
 
     /// Tells the batches that wait for `batch` that it has ended.
-    pub fn release(&self, visit: &mut WorkerRun<'_>, batch: usize) {
+    pub fn release(&self, local: &mut WorkerRun<'_>, batch: usize) {
         let after = self.plan.after.of(batch as u32);
-        if after.is_empty() {
-            visit.sinks += 1;
-            if !self.progress.gates.is_empty() {
-                self.gatekeeper.note_sink();
-            }
-        }
+        local.worker.counts().jobs.bump();
+        local.sinks += usize::from(after.is_empty());
         for next in after.iter().map(|&next| next as usize) {
             let (needs, arrived) = (self.plan.batches[next].needs, &self.progress.arrived[next]);
             if needs > 1 {
@@ -407,18 +401,17 @@ impl Run<'_> {
                 }
                 arrived.store(0, Relaxed);
             }
-            self.make_ready(visit, next);
+            self.make_ready(local, next);
         }
     }
 
     #[inline]
-    fn make_ready(&self, visit: &mut WorkerRun<'_>, batch: usize) {
-        let (placement, worker) = (self.plan.batches[batch].placement, visit.fiber.worker());
-        let ticket = self.progress.gates.len() + batch;
-        if visit.kept.is_none() && usize::from(placement.worker) == worker.index() {
-            visit.kept = Some((placement, ticket));
+    fn make_ready(&self, local: &mut WorkerRun<'_>, batch: usize) {
+        let (placement, worker) = (self.plan.batches[batch].placement, local.worker);
+        if local.kept.is_none() && usize::from(placement.worker) == worker.index() {
+            local.kept = Some((placement, batch));
         } else {
-            worker.pool().post(placement, ticket);
+            worker.post(placement, batch);
         }
     }
 }
@@ -428,19 +421,19 @@ impl FrameRunner for Run<'_> {
         &self.latch
     }
 
-    fn serve(&self, fiber: &Fiber, ticket: usize) -> usize {
-        let mut visit = WorkerRun::new(fiber);
-        self.take_up(&mut visit, ticket);
-        self.stay(visit)
+    fn run(&self, worker: &Worker, batch: usize) -> usize {
+        let mut local = WorkerRun::new(worker);
+        self.take_up(&mut local, batch);
+        self.run_batches(local)
     }
 
-    fn search(&self, worker: &Worker) -> Option<usize> {
+    fn search(&self, worker: &Worker) -> Search {
         self.find_hidden_job(worker)
     }
 
-    fn rescue(&self, fiber: &Fiber, position: usize) -> usize {
-        let mut visit = WorkerRun::new(fiber);
-        self.rescue_from(&mut visit, position);
-        self.stay(visit)
+    fn rescue(&self, worker: &Worker, position: usize) -> usize {
+        let mut local = WorkerRun::new(worker);
+        self.rescue_from(&mut local, position);
+        self.run_batches(local)
     }
 }

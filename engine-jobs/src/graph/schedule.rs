@@ -113,19 +113,19 @@ impl Schedule {
     /// The last `rebuild` succeeded on a graph of this shape, `state` is free for its jobs and of
     /// their type, and `cx` is the root job of a call.
     pub unsafe fn run(&mut self, cx: &Cx, declared: &Declared, state: *mut u8) -> Result<()> {
-        let pool = cx.fiber().worker().pool();
+        let pool = cx.0.pool();
         if self.system != pool.serial {
             self.move_to(pool, declared)?;
         }
         let view = View(self, declared);
-        cx.fiber().worker().tell(|| Event::GraphStarted(&view));
+        cx.0.tell(|| Event::GraphStarted(&view));
         // Timings would make a lone worker's order, and a shuffled one, differ from run to run.
         let learns = self.workers > 1 && pool.limits.shuffle.is_none();
         pool.limits.shuffle.inspect(|&seed| self.shuffle(seed));
         let window = if learns { self.costs.window(self.workers) } else { 0..0 };
         let batches = self.plan.batches.len().max(Room::of(&self.topology).batches);
         self.progress.fit(&declared.shape, batches);
-        self.progress.next_frame();
+        self.progress.next_frame(&self.plan);
         let Self { topology, plan, progress, costs, homes, .. } = &*self;
         let inputs = Inputs { declared, topology, plan, progress, homes, samples: &costs.samples };
         // SAFETY: the caller's promise.
@@ -148,7 +148,8 @@ impl Schedule {
         } else {
             // Workers beyond the cores add nothing to a plan but handovers. They can still steal.
             let last_home = self.homes.iter().copied().fold(None, Ord::max).unwrap_or(0);
-            self.workers = self.workers.min(pool.cores.max(2).max(usize::from(last_home) + 1));
+            self.workers =
+                self.workers.min(pool.limits.cores.max(2).max(usize::from(last_home) + 1));
             self.plan_afresh();
         }
         self.system = pool.serial;

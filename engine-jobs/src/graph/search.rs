@@ -1,17 +1,17 @@
-//! How an idle worker finds a job that could run, although no ticket shows it.
+//! How an idle worker finds a job that could run, although no batch shows it.
 //!
-//! In a healthy batch there always is one: the next. Turning careful for that would cost far more
+//! In a healthy batch there always is one: the next. Leaving the plan for that would cost far more
 //! than it gains, so a job has to be seen twice, some time apart.
 
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
 use super::run::Run;
-use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed, SeqCst, fence};
+use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed};
 use crate::base::threading::{Mutex, now};
-use crate::worker::{FrameRunner, Worker};
+use crate::worker::{FrameRunner, Search, Worker};
 
-/// A ready job may lie for about what it would cost to run the rest of the frame carefully.
+/// A ready job may lie for about what it would cost to run the rest of the frame job by job.
 const PATIENCE_PER_JOB: Duration = Duration::from_nanos(10);
 const PATIENCE: Range<Duration> = Duration::from_micros(10)..Duration::from_micros(35);
 
@@ -37,7 +37,7 @@ enum Watch {
 }
 
 #[derive(Default)]
-pub(super) struct Search {
+pub(super) struct SearchState {
     watch: Mutex<Watch>,
     /// Where the next search starts, so that a run of waiting jobs is not walked again for each.
     next_position: AtomicUsize,
@@ -45,7 +45,7 @@ pub(super) struct Search {
     searched_in_vain: AtomicU64,
 }
 
-impl Search {
+impl SearchState {
     pub fn go_on_from(&self, position: usize) {
         self.next_position.store(position, Relaxed);
     }
@@ -109,8 +109,7 @@ impl Run<'_> {
         // A busy worker that looks all the same would otherwise never get to the end.
         let was_idle = !worker.is_busy();
         let gives_up = |steps: usize| {
-            is_time_to_check(steps)
-                && (was_idle && worker.has_other_work() || self.latch().is_last())
+            is_time_to_check(steps) && (was_idle && worker.sees_work() || self.latch().is_last())
         };
         let headway = self.headway(is_per_job, gives_up)?;
         if self.search.searched_in_vain.load(Relaxed) == headway {
@@ -144,33 +143,31 @@ impl Run<'_> {
         None
     }
 
-    /// Whether a ready job has been left lying in a frame that follows its plan.
-    fn is_overdue(&self, worker: &Worker) -> bool {
+    /// In a frame that follows its plan: the result of a search, unless a job has been left lying.
+    fn watch(&self, worker: &Worker) -> Option<Search> {
         let is_unstarted = |&position: &u32| {
             self.position(self.batch_at(position as usize)) < Some(position as usize)
         };
         let mut watch = self.search.watch.lock();
         match &*watch {
-            Watch::Overdue => return true,
+            Watch::Overdue => return None,
             Watch::Until(due, _) if now() < *due => {}
             Watch::Until(_, seen) if seen.positions[..seen.len].iter().any(is_unstarted) => {
                 *watch = Watch::Overdue;
-                return true;
+                worker.pool().batches.set_urgent();
+                return None;
             }
             Watch::Nothing | Watch::Until(..) => {
                 *watch = Watch::Nothing;
                 drop(watch);
-                let Some(next) = self.next_watch(worker) else { return false };
+                let Some(next) = self.next_watch(worker) else { return Some(Search::Nothing) };
                 watch = self.search.watch.lock();
                 if let Watch::Nothing = *watch {
                     *watch = next;
                 }
             }
         }
-        drop(watch);
-        // Asleep, the worker would take its second look late, or never (W8).
-        worker.pool().interrupt(worker.index());
-        false
+        Some(Search::Again)
     }
 
     fn next_watch(&self, worker: &Worker) -> Option<Watch> {
@@ -187,16 +184,16 @@ impl Run<'_> {
             .then(|| Watch::Until(now() + patience.clamp(PATIENCE.start, PATIENCE.end), seen))
     }
 
-    /// The position of a job that `worker` should start.
-    pub fn find_hidden_job(&self, worker: &Worker) -> Option<usize> {
-        // Of two workers that each end a job and then search, one must see both ends (W8).
-        fence(SeqCst);
+    pub fn find_hidden_job(&self, worker: &Worker) -> Search {
         let is_per_job = self.is_per_job();
-        if !is_per_job && worker.pool().limits.workers > 1 && !self.is_overdue(worker) {
-            return None;
+        if !is_per_job
+            && worker.pool().limits.workers > 1
+            && let Some(result) = self.watch(worker)
+        {
+            return result;
         }
         let mut last_nudged = None;
-        self.scan(worker, is_per_job, |position| {
+        let found = self.scan(worker, is_per_job, |position| {
             let job = self.plan.order[position];
             let is_long = self.plan.batches[self.batch_at(position)].yield_policy.patience > 0;
             if self.may_run_on(job, worker) && !(is_long && worker.kept_free_until().is_some()) {
@@ -205,9 +202,10 @@ impl Run<'_> {
             let home = self.homes[job as usize];
             // A plain wake would miss a worker between its own last search and its sleep.
             if let Some(home) = home.filter(|_| std::mem::replace(&mut last_nudged, home) != home) {
-                worker.pool().interrupt(home.into());
+                worker.pool().sleepers.mailbox(home.into()).interrupt();
             }
             ControlFlow::Continue(())
-        })
+        });
+        found.map_or(Search::Nothing, Search::Found)
     }
 }

@@ -78,7 +78,7 @@ pub(super) struct Shape {
     /// For each job.
     pub traits: Vec<Traits>,
     pub worker_names: Vec<&'static str>,
-    /// The jobs that are futures, and so each have a gate, in order.
+    /// The jobs that are futures, gates among them, in order.
     pub gates: Vec<u32>,
     /// The declared edges, each as `[before, after]`.
     pub edges: Vec<[u32; 2]>,

@@ -58,7 +58,7 @@ impl Cx {
         };
         let blocking_call = BlockingCall { call: run, ended: &ended };
         // This may start a thread, which would inherit the worker's pin.
-        let worker = self.fiber().worker();
+        let worker = &self.0;
         let submit = || {
             worker
                 .pool()
@@ -66,7 +66,7 @@ impl Cx {
                 .lifted(worker.index(), || blocking::unblock(|| blocking_call.run()).detach())
         };
         let submitted = panic::catch_unwind(AssertUnwindSafe(submit));
-        ended.wait(self.fiber(), 1, Awaited::Blocking, Some(Location::caller()));
+        worker.wait_for(&ended, 1, Awaited::Blocking, Some(Location::caller()));
         let outcome =
             submitted.and_then(|()| outcome.expect("the thread pool runs what it accepts"));
         outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))

@@ -49,12 +49,12 @@ use crate::worker::{Awaited, Rule};
 
 /// The job-local through which [`enqueue`] finds the call that it is in.
 struct Host {
-    cx: *const Cx,
+    fiber: usize,
     scope: *const Scope<'static, 'static>,
     arena: *const Bump,
 }
 
-// SAFETY: other fibers only compare `cx` with their own.
+// SAFETY: other fibers only compare `fiber` with their own.
 unsafe impl Sync for Host {}
 
 type Work<'a> = &'a mut dyn FnMut(&Cx);
@@ -85,7 +85,8 @@ impl Cx {
     pub fn host_foreign<R>(&self, call: impl FnOnce() -> R) -> R {
         let host_in = |arena: &Bump| {
             self.scope(|scope| {
-                let host = Host { cx: self, scope: ptr::from_ref(scope).cast(), arena };
+                let host =
+                    Host { fiber: self.fiber().id(), scope: ptr::from_ref(scope).cast(), arena };
                 self.with_local(&host, |_| call())
             })
         };
@@ -106,8 +107,8 @@ impl Cx {
 /// If no job is running on this thread.
 pub unsafe fn enqueue(task: impl FnOnce(&Cx)) -> *mut c_void {
     let handle = Cx::with_current(|cx| {
-        let host = cx.local(|host: &Host| (host.cx, host.scope, host.arena));
-        let Some((_, scope, arena)) = host.filter(|&(owner, ..)| ptr::eq(owner, cx)) else {
+        let host = cx.local(|host: &Host| (host.fiber, host.scope, host.arena));
+        let Some((_, scope, arena)) = host.filter(|&(owner, ..)| owner == cx.fiber().id()) else {
             task(cx);
             return ptr::null_mut();
         };
@@ -141,7 +142,7 @@ pub unsafe fn finish(handle: *mut c_void) {
         // A wait fails when no fiber is left for the task, but C has no way to hear of that.
         if task.done.wait(cx).is_err() && !cx.uncancellable(|| task.run(cx)) {
             let (done, site) = (task.done.queue(), Location::caller());
-            let wait = || cx.fiber().wait_on(done, Rule::Zero, Awaited::ForeignTask, None, site);
+            let wait = || cx.0.wait_on(done, Rule::Zero, Awaited::ForeignTask, None, site);
             cx.uncancellable(|| while wait().is_err() {});
         }
     });

@@ -1,21 +1,31 @@
 //! Futures in jobs: waited for on a fiber, or spawned as children with no stack.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::cell::UnsafeCell;
 use std::future::IntoFuture;
-use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::scope::{Scope, Spawner};
-use crate::base::atomic::{AtomicBool, Relaxed};
 use crate::base::error::Result;
+use crate::base::event::Ready;
 use crate::context::Cx;
 use crate::worker::{
-    Awaited, Fiber, Job, QueueWaker, Rule, Site, TaskHeader, TaskWaker, WaitQueue,
+    Awaited, Finish, Job, JobRef, Latch, Park, Schedule, Task, TaskSet, Wake, Worker,
 };
+
+/// The latch on which a fiber waits for its future's wake.
+struct Blocked(UnsafeCell<Latch>);
+
+impl Schedule for Blocked {
+    unsafe fn schedule(this: NonNull<Self>, _: Wake) {
+        // SAFETY: the fiber waits for this count before it touches the task again.
+        unsafe { Latch::count_down(this.as_ref().0.get(), 1) };
+    }
+}
 
 impl Cx {
     /// Runs `future` to its end, suspending only this job whenever it is pending. Fails, dropping
@@ -28,93 +38,60 @@ impl Cx {
     /// ```
     #[track_caller]
     pub fn block_on<F: IntoFuture>(&self, future: F) -> Result<F::Output> {
-        let spare = &self.fiber().worker().spare_bell;
-        let (mut future, bell) =
-            (pin!(future.into_future()), spare.take().unwrap_or_else(QueueWaker::take));
-        let (waker, site) = (bell.waker(), Location::caller());
-        self.check_cancelled()?;
-        loop {
-            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-                spare.set(Some(bell));
-                return Ok(output);
-            }
-            // A future that wakes itself is asking for others to go first.
-            match bell.0.try_pass(Rule::TakeOne) {
-                true => self.yield_now()?,
-                false => {
-                    self.fiber().wait_on(bell.0, Rule::TakeOne, Awaited::Future, None, site)?
+        let (worker, site, mut future) = (&self.0, Location::caller(), pin!(future.into_future()));
+        let new_latch = || Latch::new(self.fiber(), 0);
+        // SAFETY: this fiber owns the task, except between its park and the end of the wait.
+        unsafe {
+            let task = Task::new(Some(worker), ptr::null(), Blocked(new_latch().into()));
+            let (_finish, waker) = (Finish::new(task, worker), task.waker());
+            let (latch, mut waited) = (task.payload().as_ref().0.get(), self.check_cancelled());
+            loop {
+                waited?;
+                if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker))
+                {
+                    return Ok(output);
                 }
+                *latch = new_latch();
+                waited = if task.park(worker) { self.yield_now() } else { Ok(()) };
+                worker.wait_for_futures(&*latch, 1, (Awaited::Future, site), |error| {
+                    waited = Err(error);
+                    waker.wake_by_ref();
+                });
             }
-        }
-    }
-}
-
-/// A scope's futures. Each one's job is counted on `unfinished`, and finds the rest from there.
-#[repr(C)]
-pub(super) struct Futures {
-    unfinished: WaitQueue,
-    /// Keeps the rest out of the cache line that workers write as futures finish.
-    _gap: MaybeUninit<[u8; 64]>,
-    abandoned: AtomicBool,
-    /// Only the scope's owner touches it. Until the scope ends, `unfinished` is too high by all the
-    /// futures that could still be spawned, so that spawning one needs no atomic instruction.
-    unspawned: Cell<usize>,
-}
-
-impl Default for Futures {
-    fn default() -> Self {
-        let (unfinished, unspawned) = (WaitQueue::new(WaitQueue::MAX), Cell::new(WaitQueue::MAX));
-        Self {
-            unfinished,
-            _gap: MaybeUninit::uninit(),
-            abandoned: AtomicBool::new(false),
-            unspawned,
         }
     }
 }
 
 #[repr(C)]
 struct FutureJob<F> {
-    header: TaskHeader,
+    job: Job,
     future: F,
 }
 
-unsafe fn poll_once<F: Future<Output = ()>>(job: NonNull<Job>, fiber: &Fiber) -> bool {
-    /// Ends the future, also when it or its destructor panics.
-    struct End<'a, F>(NonNull<FutureJob<F>>, &'a Fiber);
-    struct Free<'a, F>(NonNull<FutureJob<F>>, &'a Fiber);
-    impl<F> Drop for End<'_, F> {
-        fn drop(&mut self) {
-            let _free = Free(self.0, self.1);
-            // SAFETY: it is not polled again.
-            unsafe { ptr::drop_in_place(&raw mut (*self.0.as_ptr()).future) };
+impl<F: Future<Output = ()>> FutureJob<F> {
+    unsafe fn poll(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
+        // SAFETY: the job is the payload of a task, which stays in place and is ours (W10).
+        unsafe {
+            let task = Task::of(job.cast::<Self>());
+            let finish = Finish::new(task, worker);
+            let future = Pin::new_unchecked(&mut (*job.cast::<Self>().as_ptr()).future);
+            let is_pending = !task.is_abandoned()
+                && !worker.fiber().is_cancelled()
+                && future.poll(&mut Context::from_waker(&task.waker())).is_pending();
+            is_pending.then(|| {
+                std::mem::forget(finish);
+                (|job, worker| _ = Task::of(job.cast::<Self>()).park(worker)) as Park
+            })
         }
     }
-    impl<F> Drop for Free<'_, F> {
-        fn drop(&mut self) {
-            let worker = self.1.worker();
-            // SAFETY: the future in it has been dropped.
-            unsafe {
-                self.1.give_cell((*self.0.as_ptr()).header.cell);
-                worker.slots.give(&worker.pool().slots, self.0);
-            }
-        }
-    }
+}
 
-    let end = End(job.cast::<FutureJob<F>>(), fiber);
-    // SAFETY: `try_queue_future` filled the slot, which stays in place, and we have it alone (W10).
-    let is_pending = unsafe {
-        let waker = (*end.0.as_ptr()).header.cell.waker();
-        let futures = &*job.as_ref().counter().cast::<Futures>();
-        let future = Pin::new_unchecked(&mut (*end.0.as_ptr()).future);
-        !futures.abandoned.load(Relaxed)
-            && !fiber.is_cancelled()
-            && future.poll(&mut Context::from_waker(&waker)).is_pending()
-    };
-    if is_pending {
-        std::mem::forget(end);
+impl<F> Schedule for FutureJob<F> {
+    #[inline]
+    unsafe fn schedule(this: NonNull<Self>, wake: Wake) {
+        // SAFETY: its scope waits for it (W3).
+        unsafe { wake.queue(JobRef::new(this.cast()), false, Ready::Child(this.addr().get())) };
     }
-    !is_pending
 }
 
 impl<'scope> Spawner<'scope> {
@@ -123,15 +100,14 @@ impl<'scope> Spawner<'scope> {
     where
         F: Future<Output = ()> + Send + 'scope,
     {
-        let Some(slot) = self.take_slot::<FutureJob<F>>() else { return Err(future) };
-        let futures = self.futures.get_or_init(Futures::default);
-        futures.unspawned.set(futures.unspawned.get() - 1);
-        let job = Job::future(poll_once::<F>, &self.group, ptr::from_ref(futures).cast());
-        let cell = self.fiber.take_cell(ptr::from_ref(&self.group).addr());
+        let class = Task::<FutureJob<F>>::CLASS;
+        let Some(slot) = self.take_slot(class) else { return Err(future) };
+        let set = self.futures.get_or_init(|| TaskSet::new(Some(self.worker.pool())));
+        let payload = FutureJob { job: self.new_job(FutureJob::<F>::poll, None), future };
         // SAFETY: the slot is ours, the future is `Send`, and `Cx::scope` joins it (W3).
         unsafe {
-            slot.write(FutureJob { header: TaskHeader { job, cell }, future });
-            self.fiber.spawn_child(slot.cast());
+            let task = Task::at((slot, class, Arc::as_ptr(self.worker.slots.pool())), set, payload);
+            self.worker.spawn(JobRef::new(task.payload().cast()));
         }
         Ok(())
     }
@@ -141,21 +117,6 @@ impl<'scope> Spawner<'scope> {
         if let Err(future) = self.try_queue_future(future) {
             // With no room for it, it lives on a fiber's stack instead.
             self.spawn(None, move |cx| _ = cx.block_on(future));
-        }
-    }
-
-    /// Waits on the futures' behalf, so that whatever would end a wait drops them.
-    #[cold]
-    pub(super) fn await_futures(&self, futures: &Futures, site: Site) {
-        futures.unfinished.signal(Rule::Zero, |count| count.checked_sub(futures.unspawned.get()));
-        let wait =
-            || self.fiber.wait_on(&futures.unfinished, Rule::Zero, Awaited::Futures, None, site);
-        if futures.unfinished.value() > 0 && wait().is_err() {
-            // The wakes publish it.
-            futures.abandoned.store(true, Relaxed);
-            TaskWaker::wake_family(ptr::from_ref(&self.group).addr());
-            // They borrow, so this wait must go on to the end (W3).
-            Cx::of(self.fiber).uncancellable(|| while wait().is_err() {});
         }
     }
 }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::scope::Spawner;
 use crate::base::error::{BoxError, Error, Result};
-use crate::base::threading::Mutex;
+use crate::base::spin_lock::SpinLock;
 use crate::context::Cx;
 use crate::worker::CancelFlag;
 
@@ -19,16 +19,16 @@ struct Shared {
     cancelled: CancelFlag,
     stops_at_first_error: bool,
     /// The first apart, so that a group that stops at it allocates nothing.
-    errors: Mutex<(Option<Error>, Vec<Error>)>,
+    errors: SpinLock<(Option<Error>, Vec<Error>)>,
 }
 
 impl Shared {
     fn fail(&self, error: Error) {
-        match &mut *self.errors.lock() {
-            (first @ None, _) => *first = Some(error),
-            (_, later) if !self.stops_at_first_error => later.push(error),
-            _ => {}
-        }
+        let _dropped_after_unlocking = self.errors.with(|errors| match errors {
+            (first @ None, _) => first.replace(error),
+            _ if self.stops_at_first_error => Some(error),
+            (_, later) => (later.push(error), None).1,
+        });
         if self.stops_at_first_error {
             self.cancelled.set();
         }

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use crate::context::Cx;
-use crate::worker::{Fiber, Job, JoinGroup};
+use crate::worker::{Job, JobRef, JoinGroup, Park, Worker};
 
 #[repr(C)]
 struct StackJob<F, R> {
@@ -31,6 +31,14 @@ impl<F: FnOnce(&Cx) -> R + Send, R: Send> StackJob<F, R> {
     }
 
     /// # Safety
+    /// Once only. The caller takes the job back or joins it before it goes, even in a panic (W3).
+    #[inline]
+    unsafe fn job_ref(&self) -> JobRef {
+        // SAFETY: the caller's promise, and the closure is `Send`.
+        unsafe { JobRef::new(self.as_job()) }
+    }
+
+    /// # Safety
     /// Once only, by whoever has taken the job from the queue or never put it there.
     #[inline]
     unsafe fn take_closure(&self) -> F {
@@ -38,13 +46,13 @@ impl<F: FnOnce(&Cx) -> R + Send, R: Send> StackJob<F, R> {
         unsafe { ManuallyDrop::take(&mut *self.closure.get()) }
     }
 
-    unsafe fn run(job: NonNull<Job>, fiber: &Fiber) -> bool {
+    unsafe fn run(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
         // SAFETY: `job` came from `as_job`; its owner looks at it again only after joining (W3).
         unsafe {
             let this = job.cast::<Self>().as_ref();
-            this.result.get().write(Some(this.take_closure()(Cx::of(fiber))));
+            this.result.get().write(Some(this.take_closure()(Cx::of(worker))));
         }
-        true
+        None
     }
 }
 
@@ -84,26 +92,25 @@ impl Cx {
         a: impl FnOnce(&Cx) -> A + Send,
         b: impl FnOnce(&Cx) -> B + Send,
     ) -> (A, B) {
-        let fiber = self.fiber();
+        let (worker, fiber) = (&self.0, self.fiber());
         if !fiber.can_nest() {
             return self.fork_on_other_stacks(a, b);
         }
         let group = JoinGroup::new(fiber);
         let second = StackJob::new(&group, b);
-        // SAFETY: W3: `catch` stops any unwinding, and the job is then taken back or joined.
-        unsafe {
-            match worth_stealing {
-                true => fiber.push(second.as_job()),
-                false => fiber.push_quietly(second.as_job()),
-            }
+        // SAFETY: `catch` stops any unwinding, and the job is then taken back or joined.
+        let job = unsafe { second.job_ref() };
+        match worth_stealing {
+            true => worker.push(job),
+            false => worker.push_quietly(job),
         }
-        match group.catch(|| a(self)) {
-            Some(a) if fiber.take_back(second.as_job()) => {
+        match group.catch(worker, || a(self)) {
+            Some(a) if worker.take_back(second.as_job()) => {
                 // SAFETY: we took it back.
                 (a, unsafe { second.take_closure() }(self))
             }
             a => {
-                join_one(&group, fiber);
+                join_one(&group, worker);
                 a.zip(second.result.into_inner()).expect("`join` passes on any panic")
             }
         }
@@ -134,16 +141,16 @@ impl Cx {
     ) {
         let group = JoinGroup::new(self.fiber());
         let rest = StackJob::new(&group, rest);
-        let body = |released: &Cell<bool>| _ = group.catch(|| body(released));
+        let body = |released: &Cell<bool>| _ = group.catch(&self.0, || body(released));
         // SAFETY: W3: `catch` stops any unwinding, and the job is joined if it was queued.
-        match unsafe { self.fiber().hold(rest.as_job(), body) } {
-            true => join_one(&group, self.fiber()),
-            false => group.join(self.fiber(), 0, None),
+        match self.0.hold(unsafe { rest.job_ref() }, body) {
+            true => join_one(&group, &self.0),
+            false => group.finish(&self.0),
         }
     }
 }
 
 #[inline(never)]
-fn join_one(group: &JoinGroup, fiber: &Fiber) {
-    group.join(fiber, 1, None);
+fn join_one(group: &JoinGroup, worker: &Worker) {
+    worker.join(group, 1, None);
 }

@@ -49,7 +49,9 @@ impl<Piece: Sync, Merge: Sync> Loop<Piece, Merge> {
     {
         // Each closure gets its own copy of the function, so its address identifies the loop.
         let (site, len) = (Self::divide::<D, R> as *const () as usize, work.range().len().max(1));
-        Grain::with_learned(site, len, cx.workers(), |grain| self.divide(cx, work, grain))
+        Grain::with_learned(site, len, cx.0.pool().limits.workers, |grain| {
+            self.divide(cx, work, grain)
+        })
     }
 
     fn divide<D: Divisible, R: Send>(&self, cx: &Cx, work: D, grain: Grain) -> R
@@ -58,7 +60,9 @@ impl<Piece: Sync, Merge: Sync> Loop<Piece, Merge> {
         Merge: Fn(R, R) -> R,
     {
         if work.range().len() <= grain.items.max(self.least_items) {
-            return (self.piece)(cx, work);
+            let result = (self.piece)(cx, work);
+            cx.0.counts().jobs.bump();
+            return result;
         }
         let ((left, right), home) = (work.halves(), cx.worker());
         let (left, right) = cx.fork(
@@ -67,7 +71,7 @@ impl<Piece: Sync, Merge: Sync> Loop<Piece, Merge> {
             move |cx| {
                 // A short loop moves only when it has turned out not to be short.
                 let misjudged = !grain.worth_sharing && cx.worker() != home;
-                let fine = || Grain::fine(right.range().len(), cx.workers());
+                let fine = || Grain::fine(right.range().len(), cx.0.pool().limits.workers);
                 let grain = if misjudged { fine() } else { grain };
                 self.divide(cx, right, grain)
             },

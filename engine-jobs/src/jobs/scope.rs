@@ -7,12 +7,12 @@ use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::ptr::{self, NonNull};
 
-use super::future::Futures;
 use super::task::{Task, TaskList};
 use crate::base::error::Result;
+use crate::base::slots::Class;
 use crate::context::Cx;
 use crate::sync::FiberCounter;
-use crate::worker::{Awaited, Fiber, Job, JoinGroup, Latch, RunJob};
+use crate::worker::{Awaited, Job, JobRef, JoinGroup, Latch, Park, RunJob, Site, TaskSet, Worker};
 
 /// Spawns children that may borrow anything that outlives the call to [`Cx::scope`].
 pub struct Scope<'scope, 'env: 'scope> {
@@ -23,9 +23,9 @@ pub struct Scope<'scope, 'env: 'scope> {
 
 /// The part of a scope that a group shares.
 pub(super) struct Spawner<'scope> {
-    pub fiber: &'scope Fiber,
-    pub group: JoinGroup,
-    pub futures: OnceCell<Futures>,
+    pub worker: &'scope Worker,
+    group: JoinGroup,
+    pub futures: OnceCell<TaskSet>,
     children: Cell<usize>,
     scope: PhantomData<&'scope mut &'scope ()>,
 }
@@ -44,19 +44,19 @@ struct HandedJob<F> {
     started: Latch,
 }
 
-unsafe fn run_from_slot<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) -> bool {
-    let (slot, worker) = (job.cast::<SlotJob<F>>(), fiber.worker());
+unsafe fn run_from_slot<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
+    let slot = job.cast::<SlotJob<F>>();
     // SAFETY: `try_queue` filled the slot, and a job runs once.
     let closure = unsafe {
         let closure = ptr::read(&raw const (*slot.as_ptr()).closure);
-        worker.slots.give(&worker.pool().slots, slot);
+        worker.slots.give(Class::of::<SlotJob<F>>(), slot.cast());
         closure
     };
-    closure(Cx::of(fiber));
-    true
+    closure(Cx::of(worker));
+    None
 }
 
-unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) -> bool {
+unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
     let handed = job.cast::<HandedJob<F>>().as_ptr();
     // SAFETY: `hand_over` keeps it in place until the latch is paid, and a job runs once.
     let closure = unsafe {
@@ -64,13 +64,13 @@ unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, fiber: &Fiber) -> bool {
         Latch::count_down(&raw const (*handed).started, 1);
         closure
     };
-    closure(Cx::of(fiber));
-    true
+    closure(Cx::of(worker));
+    None
 }
 
 impl<'scope> Spawner<'scope> {
     #[inline]
-    fn new_job(&self, run: RunJob, counter: Option<&FiberCounter>) -> Job {
+    pub fn new_job(&self, run: RunJob, counter: Option<&FiberCounter>) -> Job {
         counter.inspect(|counter| counter.add(1));
         self.children.set(self.children.get() + 1);
         Job::new(run, &self.group, counter.map_or(ptr::null(), |counter| counter.queue()))
@@ -78,9 +78,23 @@ impl<'scope> Spawner<'scope> {
 
     /// During a panic nothing is queued, since the parent could not switch to reach it (W5).
     #[inline]
-    pub fn take_slot<T>(&self) -> Option<NonNull<T>> {
-        let worker = self.fiber.worker();
-        (!self.fiber.is_unwinding()).then(|| worker.slots.take(&worker.pool().slots))?
+    pub fn take_slot(&self, class: Class) -> Option<NonNull<u8>> {
+        (!std::thread::panicking()).then(|| self.worker.slots.take(class))?
+    }
+
+    /// Returns when all the children have ended, and passes on the first panic.
+    #[inline]
+    fn join(&self, site: Site) {
+        let Self { worker, group, .. } = self;
+        match (worker.run_own_children(group, self.children.get()) as isize, self.futures.get()) {
+            (0, _) => {}
+            (left, None) => worker.wait_for(&group.latch, left, Awaited::Children, Some(site)),
+            (left, Some(futures)) => {
+                let awaited = (Awaited::Futures, site);
+                worker.wait_for_futures(&group.latch, left, awaited, |_| futures.abandon());
+            }
+        }
+        group.finish(worker);
     }
 
     #[inline]
@@ -88,11 +102,11 @@ impl<'scope> Spawner<'scope> {
     where
         F: FnOnce(&Cx) + Send + 'scope,
     {
-        let Some(slot) = self.take_slot::<SlotJob<F>>() else { return Err(closure) };
+        let Some(slot) = self.take_slot(Class::of::<SlotJob<F>>()) else { return Err(closure) };
         // SAFETY: the slot is ours, the closure is `Send`, and `Cx::scope` joins it (W3).
         unsafe {
-            slot.write(SlotJob { job: self.new_job(run_from_slot::<F>, counter), closure });
-            self.fiber.spawn_child(slot.cast());
+            slot.cast().write(SlotJob { job: self.new_job(run_from_slot::<F>, counter), closure });
+            self.worker.spawn(JobRef::new(slot.cast()));
         }
         Ok(())
     }
@@ -115,21 +129,21 @@ impl<'scope> Spawner<'scope> {
     where
         F: FnOnce(&Cx) + Send + 'scope,
     {
-        if self.fiber.is_unwinding() {
+        if std::thread::panicking() {
             // No switching now (W5), and for the same reason the child cannot wait either.
-            self.group.catch(|| closure(Cx::of(self.fiber)));
+            self.group.catch(self.worker, || closure(Cx::of(self.worker)));
             return;
         }
         let mut handed = HandedJob {
             job: self.new_job(run_handed::<F>, counter),
             closure: ManuallyDrop::new(closure),
-            started: Latch::new(self.fiber, 0),
+            started: Latch::new(self.worker.fiber(), 0),
         };
         let handed = NonNull::from(&mut handed);
         // SAFETY: as in `try_queue`; the job stays in this frame until it has started.
         unsafe {
-            self.fiber.spawn_child(handed.cast());
-            (*handed.as_ptr()).started.wait(self.fiber, 1, Awaited::Room, None);
+            self.worker.spawn(JobRef::new(handed.cast()));
+            self.worker.wait_for(&(*handed.as_ptr()).started, 1, Awaited::Room, None);
         }
     }
 }
@@ -176,7 +190,7 @@ impl<'scope> Scope<'scope, '_> {
         job: impl FnOnce(&Cx) -> T + Send + 'scope,
     ) -> Result<Task<'scope, T>> {
         // SAFETY: the list is dropped with the scope, after its children have ended.
-        let (task, done, result) = unsafe { self.tasks.add(self.spawner.fiber)? };
+        let (task, done, result) = unsafe { self.tasks.add(self.spawner.worker)? };
         self.spawn_counted(done, move |cx| result.put(job(cx)));
         Ok(task)
     }
@@ -206,17 +220,12 @@ impl Cx {
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> R {
-        let fiber = self.fiber();
-        let (group, children) = (JoinGroup::new(fiber), Cell::new(0));
+        let (worker, group, children) = (&self.0, JoinGroup::new(self.fiber()), Cell::new(0));
         let spawner =
-            Spawner { fiber, group, futures: OnceCell::new(), children, scope: PhantomData };
+            Spawner { worker, group, futures: OnceCell::new(), children, scope: PhantomData };
         let scope = Scope { spawner, tasks: TaskList::default(), env: PhantomData };
-        let Spawner { group, children, .. } = &scope.spawner;
-        let result = group.catch(|| body(&scope));
-        if let Some(futures) = scope.spawner.futures.get() {
-            scope.spawner.await_futures(futures, Location::caller());
-        }
-        group.join(fiber, children.get(), Some(Location::caller()));
+        let result = scope.spawner.group.catch(worker, || body(&scope));
+        scope.spawner.join(Location::caller());
         result.expect("`join` passes on any panic")
     }
 }

@@ -45,12 +45,12 @@ impl<T> fmt::Debug for FrameSlice<T> {
 }
 
 impl<T> FrameSlice<T> {
-    /// The items. It is `None` once they have expired, in another system, and in background jobs.
+    /// The items. It is `None` once they have expired, in another system, and on background threads.
     pub fn get<'cx>(&self, cx: &'cx Cx) -> Option<&'cx [T]> {
-        let pool = cx.fiber().worker().pool();
-        let is_alive =
-            pool.serial == self.system && pool.scratch_clock.frame() - self.frame < FRAMES_KEPT;
-        if !is_alive || cx.fiber().is_background() {
+        let pool = cx.0.pool();
+        if pool.serial != self.system
+            || pool.calls.scratch_clock.frame() - self.frame >= FRAMES_KEPT
+        {
             return None;
         }
         // SAFETY: its arena is not emptied while a job of this frame, and so `cx`, exists.
@@ -78,21 +78,16 @@ impl Cx {
         struct Loan<'a>(&'a Cx, Bump);
         impl Drop for Loan<'_> {
             fn drop(&mut self) {
-                let worker = self.0.fiber().worker();
-                self.1.reset();
-                self.1.set_allocation_limit(None);
-                if let Some(other) = worker.spare_arena.replace(Some(std::mem::take(&mut self.1))) {
-                    worker.pool().arenas.give(other);
-                }
+                let Self(Cx(worker), arena) = self;
+                worker.arenas.give_back(&worker.pool().memory.arenas, std::mem::take(arena));
             }
         }
-        let worker = self.fiber().worker();
-        f(&Loan(self, worker.spare_arena.take().unwrap_or_else(|| worker.pool().arenas.take())).1)
+        f(&Loan(self, self.0.arenas.borrow(&self.0.pool().memory.arenas)).1)
     }
 
     /// Collects `items` into memory that any job can read in this frame and, so that it can cross a
     /// pipeline, the next three. Each call of the system counts as a frame, but while a pipeline has
-    /// frames in flight only steps do: those of every pipeline of the system. Fails in a background job.
+    /// frames in flight only steps do: those of every pipeline of the system. Fails on a background thread.
     ///
     /// ```
     /// # use engine_jobs::{FrameGraph, FrameSlice, JobSystem, access};
@@ -116,13 +111,13 @@ impl Cx {
         &self,
         items: impl IntoIterator<Item = T>,
     ) -> Result<FrameSlice<T>> {
-        let worker = self.fiber().worker();
-        if self.fiber().is_background() {
-            let text = "is a background job, and so has no frame scratch";
+        let worker = &self.0;
+        if worker.pool().limits.first_worker > 0 {
+            let text = "is on a background thread, and so has no frame scratch";
             return Err(self.fiber().blame(Error::new(ErrorKind::InvalidCall, text)));
         }
-        let (system, frame) = (worker.pool().serial, worker.pool().scratch_clock.frame());
-        let arena = worker.scratch.for_frame(frame);
+        let (system, frame) = (worker.pool().serial, worker.pool().calls.scratch_clock.frame());
+        let arena = worker.arenas.for_frame(frame);
         let items = bumpalo::collections::Vec::from_iter_in(items, &arena).into_bump_slice().into();
         Ok(FrameSlice { items, system, frame })
     }

@@ -7,14 +7,15 @@ use std::ptr::NonNull;
 
 use crate::base::error::{Error, ErrorKind, Result, discard};
 use crate::base::list::{Linked, Links, List};
+use crate::base::slots::Class;
 use crate::context::Cx;
 use crate::sync::FiberCounter;
-use crate::worker::Fiber;
+use crate::worker::Worker;
 
 #[repr(C)]
 struct Header {
     links: Links,
-    fiber: *const Fiber,
+    worker: *const Worker,
     discard: unsafe fn(NonNull<Header>),
 }
 
@@ -30,14 +31,13 @@ struct Record<T> {
 
 impl<T> Record<T> {
     /// # Safety
-    /// The child has ended, the record is in no list, and this is its scope's fiber.
+    /// The child has ended, the record is in no list, and this is its scope's thread.
     unsafe fn free(header: NonNull<Header>) -> Option<T> {
         let record = header.cast::<Self>();
         // SAFETY: the caller's promise.
         unsafe {
             let Record { header, result, .. } = record.read();
-            let worker = (*header.fiber).worker();
-            worker.slots.give(&worker.pool().slots, record);
+            (*header.worker).slots.give(Class::of::<Self>(), record.cast());
             result.into_inner()
         }
     }
@@ -66,22 +66,22 @@ impl TaskList {
     /// this list is dropped.
     pub unsafe fn add<'scope, T: 'scope>(
         &'scope self,
-        fiber: &'scope Fiber,
+        worker: &'scope Worker,
     ) -> Result<(Task<'scope, T>, &'scope FiberCounter, Outbox<T>)> {
-        let (worker, pool) = (fiber.worker(), fiber.worker().pool());
-        let record = worker.slots.take::<Record<T>>(&pool.slots).ok_or_else(|| {
-            let limit = pool.limits.max_jobs;
-            let text = format!("has no room for a task's result; `max_jobs` is {limit}");
-            fiber.blame(Error::new(ErrorKind::OverBudget, text))
-        })?;
+        let record =
+            worker.slots.take(Class::of::<Record<T>>()).map(NonNull::cast).ok_or_else(|| {
+                let limit = worker.pool().limits.max_jobs;
+                let text = format!("has no room for a task's result; `max_jobs` is {limit}");
+                worker.fiber().blame(Error::new(ErrorKind::OverBudget, text))
+            })?;
         // SAFETY: `Drop` calls it on the terms of `free`.
         let discard = |header| discard(unsafe { Record::<T>::free(header) });
-        let header = Header { links: Links::default(), fiber, discard };
+        let header = Header { links: Links::default(), worker, discard };
         // SAFETY: the slot is ours, and stays in place until it is freed.
         unsafe {
             record.write(Record { header, done: FiberCounter::new(), result: None.into() });
             self.0.borrow_mut().push_back(record.cast());
-            let task = Task { record, list: self, cx: Cx::of(fiber), result: PhantomData };
+            let task = Task { record, list: self, cx: Cx::of(worker), result: PhantomData };
             Ok((task, &record.as_ref().done, Outbox(record.as_ref().result.get())))
         }
     }

@@ -1,10 +1,11 @@
 //! Cancelling from outside.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
 use crate::context::Cx;
-use crate::worker::{Activation, Cancel, CancelFlag, Inherited};
+use crate::worker::{Cancel, CancelFlag};
 
 /// A switch that any thread can throw to cancel a frame or part of a job. Clones share it.
 ///
@@ -22,7 +23,7 @@ use crate::worker::{Activation, Cancel, CancelFlag, Inherited};
 /// assert_eq!(waited.unwrap_err().kind(), ErrorKind::Cancelled);
 /// # Ok::<(), engine_jobs::Error>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct CancelToken(pub(crate) Arc<CancelFlag>);
 
 impl CancelToken {
@@ -33,7 +34,7 @@ impl CancelToken {
 
     /// A token that is cancelled with this one, and can also be cancelled by itself.
     pub fn child(&self) -> Self {
-        Self(Arc::new(CancelFlag::under(self.0.clone())))
+        Self(self.0.child())
     }
 
     /// Cancels everything that runs under this token or its children.
@@ -44,6 +45,12 @@ impl CancelToken {
     /// Whether this token or an ancestor has been cancelled.
     pub fn is_cancelled(&self) -> bool {
         self.0.is_set()
+    }
+}
+
+impl fmt::Debug for CancelToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CancelToken").field("is_cancelled", &self.is_cancelled()).finish()
     }
 }
 
@@ -60,10 +67,7 @@ impl Cx {
 
     /// Calls `f` where no cancellation reaches it.
     pub(super) fn uncancellable<R>(&self, f: impl FnOnce() -> R) -> R {
-        self.fiber().with_activation(|top| {
-            let context = Inherited { cancel: None, ..top.context };
-            Activation::new(context, Some(top)).run(self.fiber(), f)
-        })
+        self.with_inherited(|inherited| inherited.cancel = None, f)
     }
 
     pub(crate) fn cancellable<R>(
@@ -72,10 +76,8 @@ impl Cx {
         deadline: Option<Instant>,
         f: impl FnOnce(&Cx) -> R,
     ) -> R {
-        self.fiber().with_activation(|top| {
-            let cancel = Cancel::new(flag, deadline, top.context.cancel);
-            let context = Inherited { cancel: Some(&cancel), ..top.context };
-            Activation::new(context, Some(top)).run(self.fiber(), || f(self))
+        Cancel::with(flag, deadline, self.fiber().top().inherited.cancel, |cancel| {
+            self.with_inherited(|inherited| inherited.cancel = Some(cancel), || f(self))
         })
     }
 }

@@ -21,7 +21,7 @@ fn alarm() {
     };
     let saw_store = beside(check, || {
         reason.set(1);
-        alarm.raise();
+        alarm.raise(|| false);
         stored.load(Relaxed)
     });
     assert!(saw_alarm || saw_store);
@@ -80,7 +80,7 @@ fn number_of_a_sticky_lock() {
     });
 }
 
-// A claim from the second word tidies the first away, while a ticket arrives in it.
+// A claim from the second word tidies the first away, while a number arrives in it.
 check!(bit_set, NO_TIMERS, shuttle(4000), loom(8, [3, 5]));
 fn bit_set() {
     let (set, work) = (AtomicBitSet::new(128), Tracked::new(0));
@@ -97,10 +97,10 @@ fn bit_set() {
     assert_eq!(set.first(), None);
 }
 
-check!(one_claim_of_a_ticket, NO_TIMERS, shuttle(500), loom(8, [3, 5]));
-fn one_claim_of_a_ticket() {
+check!(one_claim_of_a_number, NO_TIMERS, shuttle(500), loom(8, [3, 5]));
+fn one_claim_of_a_number() {
     let (set, served) = (AtomicBitSet::new(64), Tracked::new(0));
-    let serve = || set.first().filter(|&ticket| set.claim(ticket)).map_or((), |_| served.bump());
+    let serve = || set.first().filter(|&number| set.claim(number)).map_or((), |_| served.bump());
     beside(serve, || {
         set.insert(3);
         serve();

@@ -95,7 +95,7 @@ fn run_once(jobs: &mut JobSystem, runs: &[Tracked<usize>]) {
     jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
 }
 
-// A worker that is still leaving one frame meets the next, which needs a larger board.
+// A worker that is still leaving one frame meets the next, which needs larger queues.
 check!(hand_over, NO_TIMERS, shuttle(1500), loom(192, [1, 1]));
 fn hand_over() {
     with_system(builder(2).shuffle(Model::rng().u64(..)), |jobs| {

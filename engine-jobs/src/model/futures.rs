@@ -1,4 +1,4 @@
-//! Wakers, wake cells, relays and gates.
+//! Tasks, their wakers, wake groups and gates.
 
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
@@ -46,19 +46,19 @@ fn woken_child(workers: usize) {
     });
 }
 
-check!(wake_cell, NO_TIMERS, shuttle(2000), loom(128, [2, 2]));
-fn wake_cell() {
+check!(task, NO_TIMERS, shuttle(2000), loom(128, [2, 2]));
+fn task() {
     woken_child(1);
 }
 
-check!(wake_cell_between_workers, NO_TIMERS, shuttle(1500));
-fn wake_cell_between_workers() {
+check!(task_between_workers, NO_TIMERS, shuttle(1500));
+fn task_between_workers() {
     woken_child(2);
 }
 
-// The waker's thread takes the job out of the cell, with nothing else to order it after the poll.
-check!(wake_cell_hands_over, NO_TIMERS, shuttle(1500));
-fn wake_cell_hands_over() {
+// The waker's thread takes the task over, with nothing else to order it after the poll.
+check!(task_hands_over, NO_TIMERS, shuttle(1500));
+fn task_hands_over() {
     with_system(builder(2), |jobs| {
         let (waker, polls) = (WakerSlot::default(), Tracked::new(0));
         let child = until(|ours| {
@@ -76,8 +76,8 @@ fn wake_cell_hands_over() {
     });
 }
 
-/// Children wait for an event through relays, which hold two each in a model.
-fn relayed(children: usize, is_cancelled: bool) {
+/// Children wait for an event in wake groups, of which a worker has one in a model.
+fn grouped(children: usize, is_cancelled: bool) {
     with_system(builder(2), |jobs| {
         let (event, token, message) = (FiberEvent::new(), CancelToken::new(), Tracked::new(0));
         let (polled, seen) = (Meeting::default(), [(); 3].map(|()| Tracked::new(0)));
@@ -104,8 +104,8 @@ fn relayed(children: usize, is_cancelled: bool) {
     });
 }
 
-check!(relay, NO_TIMERS, shuttle(1000), loom(128, [1, 1]));
-fn relay() {
+check!(wake_group, NO_TIMERS, shuttle(1000), loom(128, [1, 1]));
+fn wake_group() {
     with_system(builder(2), |jobs| {
         let (event, polled, message) = (FiberEvent::new(), Meeting::default(), Tracked::new(0));
         let child = || async {
@@ -125,14 +125,33 @@ fn relay() {
     });
 }
 
-check!(several_relays, NO_TIMERS, shuttle(1000));
-fn several_relays() {
-    relayed(3, false);
+check!(several_groups, NO_TIMERS, shuttle(1000));
+fn several_groups() {
+    grouped(3, false);
 }
 
-check!(relay_against_cancel, NO_TIMERS, shuttle(1500));
-fn relay_against_cancel() {
-    relayed(2, true);
+check!(group_against_cancel, NO_TIMERS, shuttle(1500));
+fn group_against_cancel() {
+    grouped(2, true);
+}
+
+// The last of a task's wakers frees it, whether that is dropped or woken.
+check!(waker_outlives_its_future, NO_TIMERS, shuttle(2000), loom(96, [2, 3]));
+fn waker_outlives_its_future() {
+    with_system(builder(1), |jobs| {
+        let (wakers, taken) = (std::sync::Mutex::new(Vec::new()), Meeting::default());
+        let future = until(|ours| {
+            wakers.lock().unwrap().extend([ours.clone(), ours.clone()]);
+            taken.arrive();
+            true
+        });
+        let end = || {
+            taken.hold_for(1);
+            let mut wakers = std::mem::take(&mut *wakers.lock().unwrap());
+            wakers.drain(..Model::rng().usize(..=2)).for_each(Waker::wake);
+        };
+        beside(end, || jobs.enter(|cx| cx.block_on(future))).unwrap().unwrap();
+    });
 }
 
 // Nothing ever wakes the child, so the scope must drop it.

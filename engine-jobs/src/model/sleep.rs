@@ -1,12 +1,11 @@
 //! Sleep and wake. A job holds its thread until another has run, so a lost wake-up is a hang.
 
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::support::*;
-use crate::worker::{Fiber, Job, JoinGroup};
-use crate::{Cx, FiberEvent, FrameGraph, JobSystem, ThisThread};
+use crate::worker::{Job, JobRef, JoinGroup, Park, Worker};
+use crate::{Cx, FiberEvent, FrameGraph, JobSystem};
 
 check!(mailbox, NO_TIMERS, shuttle(1000), loom(96, [2, 3]), loom_self_fencing(96, [1, 2]));
 fn mailbox() {
@@ -57,13 +56,13 @@ fn jobs_side_by_side(count: usize) {
     });
 }
 
-check!(tickets, NO_TIMERS, shuttle(1500), loom(128, [1, 2]));
-fn tickets() {
+check!(batches, NO_TIMERS, shuttle(1500), loom(128, [1, 2]));
+fn batches() {
     jobs_side_by_side(2);
 }
 
-check!(tickets_for_three, NO_TIMERS, shuttle(1000));
-fn tickets_for_three() {
+check!(batches_for_three, NO_TIMERS, shuttle(1000));
+fn batches_for_three() {
     jobs_side_by_side(3);
 }
 
@@ -124,21 +123,21 @@ fn with_quiet_child(cx: &Cx, child: &mut (dyn FnMut(&Cx) + Send), parent: impl F
     #[repr(C)]
     struct Child<'a>(Job, &'a mut (dyn FnMut(&Cx) + Send));
 
-    unsafe fn run(job: NonNull<Job>, fiber: &Fiber) -> bool {
+    unsafe fn run(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
         // SAFETY: it is the one made below, and a job runs once.
-        unsafe { job.cast::<Child<'_>>().as_mut().1(Cx::of(fiber)) };
-        true
+        unsafe { job.cast::<Child<'_>>().as_mut().1(Cx::of(worker)) };
+        None
     }
 
     let group = JoinGroup::new(cx.fiber());
     let mut child = Child(Job::half(run, &group), child);
     // SAFETY: W3: it is joined below.
-    unsafe { cx.fiber().push_quietly(NonNull::from(&mut child).cast()) };
+    unsafe { cx.0.push_quietly(JobRef::new(NonNull::from(&mut child).cast())) };
     parent();
-    group.join(cx.fiber(), 1, None);
+    cx.0.join(&group, 1, None);
 }
 
-// The caller hides work outside any call.
+// A pump is a call too, though it starts no frame.
 check!(quiet_child_of_a_pumped_job, SHORT_TIMERS, shuttle(3000), loom(128, [1, 2]));
 fn quiet_child_of_a_pumped_job() {
     with_a_departing_watcher(|jobs| {
@@ -148,33 +147,6 @@ fn quiet_child_of_a_pumped_job() {
         });
         jobs.pump(Duration::ZERO).unwrap();
     });
-}
-
-/// `visit` runs a job that hides a child, sets an event and suspends. The caller then leaves.
-fn quiet_child_left_by(visit: impl FnOnce(&mut JobSystem, &FiberEvent)) {
-    with_a_departing_watcher(|jobs| {
-        let shared = Arc::new((FiberEvent::new(), FiberEvent::new()));
-        let ((hidden, ran), theirs) = (&*shared, shared.clone());
-        jobs.background("parent").main_thread().spawn(move |cx| {
-            let (hidden, ran) = &*theirs;
-            with_quiet_child(cx, &mut |_| ran.set(), || {
-                hidden.set();
-                _ = ran.wait(cx);
-            });
-        });
-        visit(jobs, hidden);
-        ran.wait(&ThisThread).unwrap();
-    });
-}
-
-check!(quiet_child_left_by_a_call, SHORT_TIMERS, shuttle(2000));
-fn quiet_child_left_by_a_call() {
-    quiet_child_left_by(|jobs, hidden| jobs.enter(|cx| hidden.wait(cx)).unwrap().unwrap());
-}
-
-check!(quiet_child_left_by_a_pump, SHORT_TIMERS, shuttle(2000));
-fn quiet_child_left_by_a_pump() {
-    quiet_child_left_by(|jobs, _| _ = jobs.pump(Duration::ZERO).unwrap());
 }
 
 // The parent's worker uses the fiber's ready link after the spawn, and the thief then needs it.
@@ -195,7 +167,7 @@ check!(shutdown_beside_an_interrupt, NO_TIMERS, shuttle(1000));
 fn shutdown_beside_an_interrupt() {
     let mut jobs = builder(2).build().unwrap();
     let pool = pool_of(&mut jobs);
-    beside(|| pool.interrupt(1), || drop(jobs));
+    beside(|| _ = pool.sleepers.mailbox(1).interrupt(), || drop(jobs));
 }
 
 check!(shutdown, NO_TIMERS, shuttle(1000), loom(96, [2, 3]));

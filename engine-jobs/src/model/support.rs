@@ -6,7 +6,7 @@ pub(super) use crate::base::model::thread::{Meeting, beside};
 pub(super) use crate::base::model::{Model, Tracked, pass_time, settle, unexplored};
 use crate::base::model::{now, thread};
 use crate::worker::Pool;
-use crate::{Builder, JobSystem};
+use crate::{Builder, JobSystem, ThisThread};
 
 /// Every wake-up must come from another thread.
 pub(super) const NO_TIMERS: Duration = Duration::ZERO;
@@ -65,6 +65,14 @@ pub(super) fn with_system(builder: Builder, scenario: impl FnOnce(&mut JobSystem
     unexplored(|| drop(jobs));
 }
 
+/// With the background threads started, and running free.
+pub(super) fn with_background(builder: Builder, scenario: impl FnOnce(&mut JobSystem)) {
+    with_system(builder, |jobs| {
+        unexplored(|| jobs.background("first").spawn(|_| ()).wait(&ThisThread).unwrap());
+        scenario(jobs);
+    });
+}
+
 /// Leaves the workers just woken, so that what follows races with their going back to sleep.
 pub(super) fn stir(jobs: &JobSystem) {
     unexplored(|| {
@@ -74,7 +82,7 @@ pub(super) fn stir(jobs: &JobSystem) {
 }
 
 pub(super) fn pool_of(jobs: &mut JobSystem) -> Arc<Pool> {
-    unexplored(|| jobs.enter(|cx| cx.fiber().worker().pool().clone()).unwrap())
+    unexplored(|| jobs.enter(|cx| cx.0.pool().clone()).unwrap())
 }
 
 /// A future that is ready once `poll` says so.

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use super::support::*;
-use crate::worker::{FiberView, Snapshotter};
+use crate::worker::{FiberView, Snapshot, Snapshotter};
 use crate::{
     CancelToken, Cx, ErrorKind, FiberCounter, FiberEvent, FiberMutex, FiberSemaphore, Permit,
     Result, ThisThread,
@@ -114,7 +114,6 @@ fn cancel_alone() {
     });
 }
 
-// The second job to wait under a token finds it marked already, by another worker.
 check!(cancel_of_two_workers, NO_TIMERS, shuttle(2000));
 fn cancel_of_two_workers() {
     with_system(builder(2), |jobs| {
@@ -134,9 +133,9 @@ fn cancel_of_two_workers() {
     });
 }
 
-// Two fibers of a worker queue as one, and the leader is cancelled as the signal comes.
-check!(follower, NO_TIMERS, shuttle(1500), loom(128, [1, 2]));
-fn follower() {
+// The first waiter queues alone and the others as a wake group, which one leaves as the signal comes.
+check!(wake_group, NO_TIMERS, shuttle(2500), loom(128, [1, 2]));
+fn wake_group() {
     with_system(builder(1), |jobs| {
         let (token, event, message) = (CancelToken::new(), FiberEvent::new(), Tracked::new(0));
         let signal = || {
@@ -145,8 +144,23 @@ fn follower() {
             event.set();
         };
         let wait = |cx: &Cx| event.wait(cx).map(|()| message.get());
-        let both = |cx: &Cx| cx.join(|cx| cx.with_token(&token, wait), wait);
-        assert_eq!(beside(signal, || jobs.enter(both)).unwrap().1.unwrap(), 1);
+        let all = |cx: &Cx| cx.join(wait, |cx| cx.join(|cx| cx.with_token(&token, wait), wait).1);
+        let (first, last) = beside(signal, || jobs.enter(all)).unwrap();
+        assert_eq!((first.unwrap(), last.unwrap()), (1, 1));
+    });
+}
+
+// Each of two flags can end the wait, and the job stops listening as the other is set.
+check!(two_tokens, NO_TIMERS, shuttle(2000), loom(96, [1, 2]));
+fn two_tokens() {
+    with_system(builder(1), |jobs| {
+        let (outer, inner, never) = (CancelToken::new(), CancelToken::new(), FiberEvent::new());
+        let wait = |cx: &Cx| cx.with_token(&inner, |cx| never.wait(cx));
+        let cancel = || {
+            inner.cancel();
+            outer.cancel();
+        };
+        assert!(beside(cancel, || jobs.cancellable().token(&outer).enter(wait)).unwrap().is_err());
     });
 }
 
@@ -165,8 +179,9 @@ fn snapshot() {
     with_system(builder(1), |jobs| {
         let (event, pool) = (FiberEvent::new(), pool_of(jobs));
         let look = || {
-            Snapshotter::new(&pool)
-                .survey(|all| all.jobs().filter(FiberView::waits_for_a_signal).count());
+            let waiting =
+                |all: Snapshot<'_>| all.jobs().filter(FiberView::waits_for_a_signal).count();
+            Snapshotter::new(1).with([&*pool].into_iter(), waiting);
             event.set();
         };
         beside(look, || jobs.enter(|cx| event.wait(cx))).unwrap().unwrap();

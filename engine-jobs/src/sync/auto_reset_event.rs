@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::waiter::{Waiter, wait};
 use crate::base::error::Result;
-use crate::worker::{Awaited, Rule, WaitQueue};
+use crate::worker::{Awaited, Rule, WaitFuture, WaitQueue};
 
 /// A signal that lets one waiter through, and is used up by that.
 ///
@@ -43,7 +43,7 @@ impl FiberAutoResetEvent {
 
     /// As [`Self::wait`], from a future on any executor. Dropping it loses no signal.
     pub fn wait_async(&self) -> impl Future<Output = ()> + Send {
-        self.0.pass_async(Rule::TakeOne, |_| Some(1))
+        WaitFuture::new(&self.0, Rule::TakeOne, |_| Some(1))
     }
 
     /// As [`Self::wait`], but fails with `TimedOut` after `timeout`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::waiter::{Waiter, wait};
 use crate::base::error::Result;
-use crate::worker::{Awaited, Rule, WaitQueue};
+use crate::worker::{Awaited, Rule, WaitFuture, WaitQueue};
 
 /// Counts unfinished work. A wait ends when the count reaches zero, and the counter can then be
 /// used again.
@@ -80,13 +80,13 @@ impl FiberCounter {
     #[inline]
     #[track_caller]
     pub fn wait(&self, waiter: &impl Waiter) -> Result<()> {
-        waiter.job().inspect(|cx| cx.fiber().help_counter(&self.0));
+        waiter.job().inspect(|cx| cx.0.help_counter(&self.0));
         wait(waiter.job(), &self.0, Rule::Zero, Awaited::Counter, None)
     }
 
     /// As [`Self::wait`], from a future on any executor.
     pub fn wait_async(&self) -> impl Future<Output = ()> + Send {
-        self.0.pass_async(Rule::Zero, Some)
+        WaitFuture::new(&self.0, Rule::Zero, Some)
     }
 
     /// As [`Self::wait`], but fails with `TimedOut` after `timeout`.

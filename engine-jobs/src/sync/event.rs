@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::waiter::{Waiter, wait};
 use crate::base::error::Result;
-use crate::worker::{Awaited, Rule, WaitQueue};
+use crate::worker::{Awaited, Rule, WaitFuture, WaitQueue};
 
 /// A flag to wait for. Once set, it lets every waiter through until it is reset.
 ///
@@ -49,7 +49,7 @@ impl FiberEvent {
 
     /// As [`Self::wait`], from a future on any executor.
     pub fn wait_async(&self) -> impl Future<Output = ()> + Send {
-        self.0.pass_async(Rule::Positive, Some)
+        WaitFuture::new(&self.0, Rule::Positive, Some)
     }
 
     /// As [`Self::wait`], but fails with `TimedOut` after `timeout`.

@@ -4,13 +4,12 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::ptr;
 use std::time::Duration;
 
 use super::waiter::{Waiter, blame, wait};
 use crate::base::atomic::{AtomicUsize, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::word_lock::thread_address;
+use crate::base::threading::thread_id;
 use crate::context::Cx;
 use crate::worker::{Awaited, Rule, WaitQueue};
 
@@ -40,7 +39,7 @@ unsafe impl<T: ?Sized + Send> Sync for FiberMutex<T> {}
 /// A child that runs on its parent's fiber counts as its parent: the parent cannot unlock until
 /// that child has ended.
 fn identity(job: Option<&Cx>) -> usize {
-    job.map_or_else(thread_address, |cx| ptr::from_ref(cx).addr())
+    job.map_or_else(thread_id, |cx| cx.fiber().id())
 }
 
 impl<T> FiberMutex<T> {

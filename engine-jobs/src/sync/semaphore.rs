@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::waiter::{Waiter, wait};
 use crate::base::error::Result;
-use crate::worker::{Awaited, Rule, WaitQueue};
+use crate::worker::{Awaited, Rule, WaitFuture, WaitQueue};
 
 /// A number of permits, handed out in the order that they were asked for.
 ///
@@ -61,7 +61,7 @@ impl FiberSemaphore {
 
     /// As [`Self::acquire`], from a future on any executor. Dropping it loses no permit.
     pub async fn acquire_async(&self) -> Permit<'_> {
-        self.0.pass_async(Rule::TakeOne, |free| free.checked_add(1)).await;
+        WaitFuture::new(&self.0, Rule::TakeOne, |free| free.checked_add(1)).await;
         Permit(self)
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::base::error::{Error, Result};
 use crate::base::threading;
 use crate::context::Cx;
-use crate::worker::{Awaited, Pool, Rule, WaitQueue};
+use crate::worker::{Awaited, Rule, WaitQueue};
 
 /// The first argument of every wait: a job's [`Cx`], or [`ThisThread`] outside jobs.
 pub trait Waiter: sealed::Sealed {}
@@ -18,8 +18,7 @@ mod sealed {
 }
 
 /// Stands in for a [`Cx`] on the game thread between frames, or on any other thread. The wait
-/// then blocks the thread, so do not use it inside a job. On the game thread it also holds up any
-/// background job that is suspended there, even one that has been handed the lock that it waits for.
+/// then blocks the thread, so do not use it inside a job.
 ///
 /// ```
 /// # use engine_jobs::{FiberEvent, ThisThread};
@@ -75,12 +74,8 @@ pub(crate) fn wait(
 ) -> Result<()> {
     let until = timeout.and_then(|timeout| threading::now().checked_add(timeout));
     match job {
-        Some(cx) => cx.fiber().wait_on(queue, rule, awaited, until, Location::caller()),
-        None if queue.try_pass(rule) => Ok(()),
-        None => {
-            let block = || queue.block_thread(rule, until);
-            let passed = if until.is_some() { block() } else { Pool::while_caller_blocks(block) };
-            passed.then_some(()).ok_or_else(Error::timed_out)
-        }
+        Some(cx) => cx.0.wait_on(queue, rule, awaited, until, Location::caller()),
+        None if queue.try_pass(rule) || queue.block_thread(rule, until) => Ok(()),
+        None => Err(Error::timed_out()),
     }
 }

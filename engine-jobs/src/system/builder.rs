@@ -36,7 +36,7 @@ pub struct Builder {
     max_jobs: Option<usize>,
     stack_size: usize,
     large_stack_size: usize,
-    max_background: Option<usize>,
+    pub(super) max_background: usize,
     scratch_size: usize,
     fixed: bool,
     idle: Idle,
@@ -62,7 +62,7 @@ impl Default for Builder {
             max_jobs: None,
             stack_size: 256 << 10,
             large_stack_size: 8 << 20,
-            max_background: None,
+            max_background: usize::MAX,
             scratch_size: 1 << 20,
             fixed: false,
             idle: Idle::default(),
@@ -82,8 +82,8 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// How many threads run jobs, the calling thread included. Default: one for each core that
-    /// the process may use.
+    /// How many threads run frames, the calling thread included. Default: one for each core that
+    /// the process may use. As many more are started for background jobs, if there are any.
     pub fn workers(self, count: usize) -> Self {
         Self { workers: Some(count), ..self }
     }
@@ -108,12 +108,13 @@ impl Builder {
         self
     }
 
-    /// Calls `hook` with the worker's number on each spawned worker's thread, before its first job.
+    /// Calls `hook` with the worker's number on each spawned worker's thread and each background
+    /// thread, before its first job.
     pub fn on_worker_start(self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
         Self { on_worker_start: Arc::new(hook), ..self }
     }
 
-    /// Calls `hook` with the worker's number on each spawned worker's thread, after its last job.
+    /// Calls `hook` with the worker's number on each of those threads, after its last job.
     pub fn on_worker_stop(self, hook: impl Fn(usize) + Send + Sync + 'static) -> Self {
         Self { on_worker_stop: Arc::new(hook), ..self }
     }
@@ -131,7 +132,7 @@ impl Builder {
 
     /// How many background jobs may have started and not ended. Default: no limit.
     pub fn max_background(self, count: usize) -> Self {
-        Self { max_background: Some(count), ..self }
+        Self { max_background: count, ..self }
     }
 
     /// The bytes that each scratch arena starts with; one that runs out grows. Default: 1 MiB, which
@@ -186,7 +187,8 @@ impl Builder {
     }
 
     /// Has the host start the system's threads: `spawn` must see to it that [`ThreadSpec::run`]
-    /// is called on another thread. Threads of the host's are not pinned.
+    /// is called on another thread. They are not pinned, and those for background jobs keep their
+    /// lower priority afterwards.
     ///
     /// ```
     /// # use engine_jobs::JobSystem;
@@ -234,21 +236,19 @@ impl Builder {
             let text = format!("`stall_after` is {:?}, but must be 10ms or more", self.stall_after);
             return Err(Error::new(ErrorKind::InvalidSetting, text));
         }
+        check("max_background", self.max_background, 1, usize::MAX)?;
         let usual_workers = || self.cpus.as_ref().map_or_else(cores, |cpus| cpus.len() + 1);
         Ok(Limits {
             workers: check("workers", self.workers.unwrap_or_else(usual_workers), 1, 1024)?,
+            first_worker: 0,
+            gives_way: false,
+            cores: cores(),
             max_fibers: pool("max_fibers", self.max_fibers, 256, 1 << 17, 1 << 24)?,
             max_large_stacks: pool("max_large_stacks", self.max_large_stacks, 4, 1 << 14, 1 << 20)?,
             max_jobs: pool("max_jobs", self.max_jobs, 4096, 1 << 23, 1 << 30)?,
             stack_size: stack("stack_size", self.stack_size)?,
             large_stack_size: stack("large_stack_size", self.large_stack_size)?
                 .max(self.stack_size),
-            max_background: check(
-                "max_background",
-                self.max_background.unwrap_or(usize::MAX),
-                1,
-                usize::MAX,
-            )?,
             scratch_size: check("scratch_size", self.scratch_size, 0, 1 << 28)?,
             fixed: self.fixed,
             idle: self.idle,

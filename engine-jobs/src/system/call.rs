@@ -3,13 +3,14 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Instant;
 
+use crate::background::Background;
 use crate::base::error::{Error, Result};
 use crate::base::event::Origin;
 use crate::base::name::JobName;
 use crate::context::Cx;
 use crate::graph::{Frame, FrameGraph, GraphCache, Pipeline};
 use crate::jobs::CancelToken;
-use crate::worker::{Cancel, Inherited, Worker};
+use crate::worker::{Activation, Cancel, Inherited, Worker};
 
 /// One call of a [`JobSystem`](crate::JobSystem) that can be cancelled, from [`JobSystem::cancellable`](crate::JobSystem::cancellable).
 ///
@@ -18,13 +19,14 @@ use crate::worker::{Cancel, Inherited, Worker};
 #[must_use]
 pub struct Cancellable<'a> {
     caller: &'a Worker,
+    background: &'a Background,
     token: Option<&'a CancelToken>,
     deadline: Option<Instant>,
 }
 
 impl<'a> Cancellable<'a> {
-    pub(super) fn new(caller: &'a Worker) -> Self {
-        Self { caller, token: None, deadline: None }
+    pub(super) fn new(caller: &'a Worker, background: &'a Background) -> Self {
+        Self { caller, background, token: None, deadline: None }
     }
 
     /// Lets `token` cancel the call.
@@ -64,7 +66,7 @@ impl<'a> Cancellable<'a> {
     /// As [`JobSystem::enter`](crate::JobSystem::enter).
     pub fn enter<R>(self, job: impl FnOnce(&Cx) -> R) -> Result<R> {
         self.call("enter", |cx| {
-            let _span = cx.fiber().span(|| Origin::Enter);
+            let _span = cx.0.span(|| Origin::Enter);
             cx.with_large_stack(job)
         })
     }
@@ -74,16 +76,17 @@ impl<'a> Cancellable<'a> {
     }
 
     fn call<R>(self, name: &'static str, root: impl FnOnce(&Cx) -> Result<R>) -> Result<R> {
-        let name = JobName::from(name);
-        let flag = self.token.map(|token| &*token.0);
-        let cancel = (flag.is_some() || self.deadline.is_some())
-            .then(|| Cancel::new(flag, self.deadline, None));
-        let (mut root, mut outcome) = (Some(root), None);
-        let context =
-            Inherited { named: &name, cancel: cancel.as_ref(), locals: None, urgency: None };
-        self.caller.call(context, &mut |fiber| {
+        let (name, flag) = (JobName::from(name), self.token.map(|token| &*token.0));
+        let (caller, mut root, mut outcome) = (self.caller, Some(root), None);
+        caller.call(true, &mut || {
             let root = root.take().expect("the root job runs once");
-            outcome = Some(panic::catch_unwind(AssertUnwindSafe(|| root(Cx::of(fiber)))));
+            outcome = Some(Cancel::with(flag, self.deadline, None, |cancel| {
+                let cancel = (flag.is_some() || self.deadline.is_some()).then_some(cancel);
+                let job = Activation::new(Inherited { named: &name, cancel, locals: None }, None);
+                caller
+                    .run_as(job, || panic::catch_unwind(AssertUnwindSafe(|| root(Cx::of(caller)))))
+            }));
+            self.background.end_call(caller);
         })?;
         let outcome = outcome.expect("the root job has run");
         outcome.unwrap_or_else(|payload| Err(Error::from_panic(payload).in_job(Some(name))))

@@ -5,19 +5,19 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::background::{BackgroundBuilder, Pumped};
 use super::builder::Builder;
 use super::call::Cancellable;
 use super::report::Report;
 use super::stats::Stats;
 use super::threads::Threads;
 use super::watchdog::Watchdog;
+use crate::background::{Background, BackgroundBuilder, Pumped};
 use crate::base::error::Result;
 use crate::base::name::JobName;
 use crate::base::threading;
 use crate::context::Cx;
-use crate::graph::{Frame, FrameGraph, GraphCache, Pipeline, Priority};
-use crate::worker::{Pool, Snapshotter, Worker};
+use crate::graph::{Frame, FrameGraph, GraphCache, Pipeline};
+use crate::worker::{Snapshotter, Worker};
 
 /// The workers: the thread that built it, which works during `run` and `enter`, and one more
 /// thread for each other core.
@@ -26,6 +26,7 @@ use crate::worker::{Pool, Snapshotter, Worker};
 /// other threads and frees every stack.
 pub struct JobSystem {
     pub(super) caller: Rc<Worker>,
+    pub(super) background: Arc<Background>,
     pub(super) threads: Arc<Threads>,
     pub(super) watchdog: Arc<Watchdog>,
 }
@@ -93,18 +94,13 @@ impl JobSystem {
         self.handle().background(name)
     }
 
-    /// Runs the background work that is ready for about `budget`, and says what is left. It can
-    /// overrun by one job's turn. With more than one worker, the others do that work, and this runs
-    /// only the jobs for the main thread.
+    /// Runs the background jobs for the main thread for about `budget`, and says what background work
+    /// is left. It can overrun by one job.
+    ///
+    /// With one worker, it also gives the other background jobs their turns, in an order that repeats.
     pub fn pump(&mut self, budget: Duration) -> Result<Pumped> {
-        let (caller, pool) = (&self.caller, self.caller.pool());
-        caller.check_can_call()?;
-        let more = caller.pump(threading::now() + budget.min(Duration::from_secs(1 << 30)));
-        Ok(match pool.background.live.value() {
-            0 => Pumped::Done,
-            _ if more || pool.background_is_moving() => Pumped::MoreToDo,
-            _ => Pumped::Blocked,
-        })
+        let deadline = threading::now() + budget.min(Duration::from_secs(1 << 30));
+        self.background.pump(&self.caller, deadline)
     }
 
     /// Has the workers awake when the next frame starts, at `instant`. Regular frames need no hint.
@@ -132,12 +128,18 @@ impl JobSystem {
     /// # Ok::<(), engine_jobs::Error>(())
     /// ```
     pub fn cancellable(&mut self) -> Cancellable<'_> {
-        Cancellable::new(&self.caller)
+        Cancellable::new(&self.caller, &self.background)
     }
 
-    /// How many threads run jobs, this one included.
+    /// How many threads run frames, this one included.
     pub fn workers(&self) -> usize {
         self.caller.pool().limits.workers
+    }
+
+    /// How many threads can run jobs, the background threads included. [`Cx::worker`] is always below
+    /// this, so it is the length for per-worker data that background jobs use too.
+    pub fn threads(&self) -> usize {
+        2 * self.workers()
     }
 
     /// For each worker, the CPU that it is pinned to at this moment, if any.
@@ -147,23 +149,22 @@ impl JobSystem {
 
     /// Counts and high-water marks so far. It takes a system call for each stack.
     pub fn stats(&self) -> Stats {
-        Stats::of(self.caller.pool())
+        Stats::of(self.background.pools())
     }
 
     /// A handle for other threads.
     pub fn handle(&self) -> Handle {
-        Handle(Arc::downgrade(self.caller.pool()))
+        Handle(Arc::downgrade(&self.background))
     }
 }
 
 impl Drop for JobSystem {
     fn drop(&mut self) {
-        self.caller.pool().close_background();
-        if !self.caller.can_drain() {
-            // Its jobs stay as they are, with all that they point to.
+        if self.caller.pool().calls.is_in_call() {
+            // A job is exiting the process. The others stay as they are, with all that they point to.
             return std::mem::forget(self.caller.clone());
         }
-        self.caller.drain_background();
+        self.background.shut_down();
         self.caller.pool().shut_down();
         self.watchdog.stop();
         self.threads.join();
@@ -179,35 +180,31 @@ impl fmt::Debug for JobSystem {
 /// Lets any thread submit background work to, and look into, a
 /// [`JobSystem`]. It does not keep the system alive.
 #[derive(Clone, Debug)]
-pub struct Handle(Weak<Pool>);
+pub struct Handle(Weak<Background>);
 
 impl Cx {
     /// A handle on this job's system, for starting background work.
     pub fn handle(&self) -> Handle {
-        Handle(Arc::downgrade(self.fiber().worker().pool()))
+        let owner = self.0.pool().owner.get().and_then(Weak::upgrade);
+        Handle(owner.and_then(|it| it.downcast().ok()).as_ref().map_or(Weak::new(), Arc::downgrade))
     }
 
     /// Calls `f` with this thread free to run on any CPU of the process. Start threads and child
     /// processes inside it, or they inherit a worker's pin to one CPU. `f` should not wait.
     pub fn unpinned<R>(&self, f: impl FnOnce() -> R) -> R {
-        self.fiber().worker().pool().pins.lifted(self.worker(), f)
+        self.0.pool().pins.lifted(self.0.index(), f)
     }
 }
 
 impl Handle {
     /// Starts setting up a [`BackgroundJob`](crate::BackgroundJob).
     pub fn background(&self, name: impl Into<JobName>) -> BackgroundBuilder {
-        BackgroundBuilder {
-            pool: self.0.clone(),
-            name: name.into(),
-            priority: Priority::Normal,
-            is_for_caller: false,
-        }
+        BackgroundBuilder::new(self.0.clone(), name.into())
     }
 
     /// What each job is doing now: the same report as after a stall.
     pub fn dump(&self) -> Report {
-        let pool = self.0.upgrade();
-        pool.map(|pool| Snapshotter::new(&pool).survey(Report::of)).unwrap_or_default()
+        let dump = |it: Arc<Background>| Snapshotter::new(0).with(it.pools(), Report::of);
+        self.0.upgrade().map(dump).unwrap_or_default()
     }
 }

@@ -1,9 +1,7 @@
 //! The job system as a game sees it: building it, running frames, and asking what went wrong.
 
-mod background;
 mod builder;
 mod call;
-mod deadlock;
 mod job_system;
 mod placement;
 mod report;
@@ -12,7 +10,6 @@ mod stats;
 mod threads;
 mod watchdog;
 
-pub use background::{BackgroundBuilder, BackgroundJob, Pumped};
 pub use builder::Builder;
 pub use call::Cancellable;
 pub use job_system::{Handle, JobSystem};

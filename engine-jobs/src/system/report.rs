@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::panic::Location;
 
+use crate::background::Urgency;
 use crate::base::name::JobName;
 use crate::worker::{Awaited, FiberView, Snapshot};
 
@@ -13,8 +14,6 @@ use crate::worker::{Awaited, FiberView, Snapshot};
 pub struct Report {
     /// Ordered by worker.
     pub jobs: Vec<JobState>,
-    /// Whether worker 0, the thread that built the system, is in a wait with `ThisThread`.
-    pub caller_is_blocked: bool,
 }
 
 /// One job in a [`Report`].
@@ -30,21 +29,29 @@ pub struct JobState {
     pub waits_for: Option<&'static str>,
     /// The line of the wait, if known.
     pub location: Option<&'static Location<'static>>,
+    /// Whether it is a background job, or a child of one.
+    pub is_background: bool,
 }
 
 impl JobState {
     pub(super) fn of(job: &FiberView<'_>) -> Self {
-        let (awaited, location) = job.waits_for().unzip();
-        let waits_for = awaited.map(Awaited::describe);
-        Self { name: job.name(), worker: job.worker, waits_for, location: location.flatten() }
+        let (waits_for, is_background) =
+            (job.awaited().map(Awaited::describe), job.local::<Urgency>().is_some());
+        Self {
+            name: job.name(),
+            worker: job.worker,
+            waits_for,
+            location: job.site(),
+            is_background,
+        }
     }
 }
 
 impl Report {
-    pub(super) fn of(snapshot: &Snapshot<'_>) -> Self {
-        let is_a_job = |job: &FiberView<'_>| !job.is_frame();
+    pub(super) fn of(snapshot: Snapshot<'_>) -> Self {
+        let is_a_job = |job: &FiberView<'_>| job.awaited() != Some(Awaited::Frame);
         let jobs = snapshot.jobs().filter(is_a_job).map(|job| JobState::of(&job)).collect();
-        Self { jobs, caller_is_blocked: snapshot.caller_is_blocked() }
+        Self { jobs }
     }
 }
 
@@ -79,8 +86,11 @@ impl fmt::Display for Report {
                  thread's lock across its wait, use a FiberMutex instead.\n",
             )?;
         }
-        if self.caller_is_blocked && self.jobs.iter().any(|job| job.worker == 0) {
-            f.write_str("  Worker 0 is in a wait with `ThisThread`, so none of its jobs can go on. Wait inside `enter` instead.\n")?;
+        if self.jobs.iter().any(|job| job.worker == 0 && job.is_background) {
+            f.write_str(
+                "  A call cannot return while a background job is on the main thread. To wait for \
+                 a later frame there, use `spawn_future`.\n",
+            )?;
         }
         Ok(())
     }

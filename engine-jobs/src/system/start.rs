@@ -3,18 +3,88 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::builder::Builder;
+use super::builder::{Builder, WorkerHook};
 use super::job_system::JobSystem;
 use super::placement::{allowed_cpus, choose_cpus};
 use super::threads::Threads;
 use super::watchdog::Watchdog;
+use crate::background::{Background, MainThreadFeed, StartPool, ThreadFeed};
+use crate::base::atomic::{AtomicUsize, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os;
-use crate::base::threading::cores;
+use crate::base::threading::{scaled, thread_id};
 #[cfg(feature = "tracy")]
 use crate::observers::tracy::Tracy;
-use crate::sync::{FiberCounter, FiberEvent, ThisThread};
-use crate::worker::{Pins, Pool, Worker};
+use crate::sync::{FiberCounter, ThisThread};
+use crate::worker::{Idle, Limits, Pins, Pool, Worker, WorkerSeed};
+
+/// What starts the threads of either pool.
+#[derive(Clone)]
+struct Launcher {
+    threads: Arc<Threads>,
+    hooks: [WorkerHook; 2],
+}
+
+impl Launcher {
+    /// Returns once every thread is ready to work.
+    fn launch(
+        &self,
+        pool: &Arc<Pool>,
+        seeds: impl Iterator<Item = (WorkerSeed, usize)>,
+        background: Option<&Arc<Background>>,
+    ) -> Result<()> {
+        let (starting, missing) = (Arc::new(FiberCounter::new()), Arc::new(AtomicUsize::new(0)));
+        for (seed, index) in seeds {
+            let number = pool.limits.first_worker + index;
+            let name = match pool.named_workers.iter().find(|named| named.1 == index) {
+                Some(named) => named.0.into(),
+                None if background.is_some() => format!("jobs-backgr-{number}"),
+                None => format!("jobs-worker-{number}"),
+            };
+            let (pool, background, [on_start, on_stop]) =
+                (pool.clone(), background.cloned(), self.hooks.clone());
+            let (ticket, missing) = (starting.owned_ticket(), missing.clone());
+            missing.fetch_add(1, Relaxed);
+            self.threads.spawn(name.clone(), Some(number), move || {
+                pool.pins.pin(index);
+                #[cfg(feature = "tracy")]
+                Tracy::name_thread(&name);
+                on_start(number);
+                let feed = background.map(|it| Box::new(ThreadFeed::new(it)) as _);
+                let worker = Worker::new(pool, seed, feed);
+                missing.fetch_sub(1, Relaxed);
+                drop((missing, ticket));
+                match worker.pool().limits.gives_way {
+                    true => os::lower_priority(),
+                    false => os::sharpen_timers(),
+                }
+                worker.run_until_shutdown();
+                on_stop(number);
+            })?;
+        }
+        starting.wait(&ThisThread)?;
+        let text = "a worker did not start: a hook dropped it or panicked";
+        (missing.load(Relaxed) == 0)
+            .then_some(())
+            .ok_or_else(|| Error::new(ErrorKind::System, text))
+    }
+
+    /// The background threads are a second pool with the same limits.
+    fn background_pool(self, watchdog: Arc<Watchdog>) -> StartPool {
+        Box::new(move |background| {
+            let frames = &background.frames;
+            let first_worker = frames.limits.workers;
+            let limits =
+                Limits { first_worker, gives_way: true, idle: Idle::Sleep, ..frames.limits };
+            let (pins, observers) = (frames.pins.without_pins(), frames.observers.clone());
+            let (pool, seeds) = Pool::new(limits, pins, Vec::new(), None, observers)?;
+            pool.owner.get_or_init(|| Arc::downgrade(background) as _);
+            watchdog.start(background)?;
+            let launched = self.launch(&pool, seeds.into_iter().zip(0..), Some(background));
+            launched.inspect_err(|_| pool.shut_down()).map(|()| pool)
+        })
+    }
+}
 
 impl Builder {
     /// Starts the system. Fails on a setting that makes no sense, or if the operating system
@@ -26,58 +96,38 @@ impl Builder {
         let names = self.worker_names.into_iter().zip(spawned).collect();
         let observers = self.observers.into_iter();
         #[cfg(feature = "tracy")]
-        let observers = observers.chain([Box::new(Tracy::new(limits.workers)) as _]);
-        let observers: Box<[_]> = observers.collect();
-        observers.iter().try_for_each(|observer| observer.attach(limits.workers)).map_err(
+        let observers = observers.chain([Box::new(Tracy::new(2 * limits.workers)) as _]);
+        let observers: Arc<[_]> = observers.collect();
+        observers.iter().try_for_each(|observer| observer.attach(2 * limits.workers)).map_err(
             |cause| {
                 Error::new(ErrorKind::InvalidSetting, "an observer cannot be used").caused_by(cause)
             },
         )?;
-        // By default, a lone worker needs no other thread until one of its jobs waits.
-        let watch_at_once = limits.workers > 1 || limits.fixed || self.spawn.is_some();
+        let starts_all_threads = limits.fixed || self.spawn.is_some();
         let threads = Arc::new(Threads::new(self.spawn));
         let watchdog = Watchdog::new(threads.clone(), self.stall_after, self.on_stall);
-        let on_first_wait = Box::new({
-            let watchdog = watchdog.clone();
-            move |pool: &Arc<Pool>| {
-                if let Err(error) = watchdog.start(pool) {
-                    eprintln!("engine-jobs: stalls and deadlocks will go unnoticed: {error}");
-                }
-            }
-        });
-        let (pool, seeds) =
-            Pool::new(limits, cores(), pins, names, self.stack_memory, on_first_wait, observers)?;
-        let mut seeds = seeds.into_iter();
-        let caller = Rc::new(Worker::new(pool.clone(), seeds.next().expect("one worker or more")));
+        let launcher = Launcher { threads, hooks: [self.on_worker_start, self.on_worker_stop] };
+        let (pool, seeds) = Pool::new(limits, pins, names, self.stack_memory, observers)?;
+        let start = launcher.clone().background_pool(watchdog.clone());
+        let background =
+            Arc::new(Background::new(pool.clone(), self.max_background, thread_id(), start));
+        pool.owner.get_or_init(|| Arc::downgrade(&background) as _);
+        let mut seeds = seeds.into_iter().zip(0..);
+        let (seed, _) = seeds.next().expect("one worker or more");
+        let feed = Box::new(MainThreadFeed(background.clone()));
+        let caller = Rc::new(Worker::new(pool.clone(), seed, Some(feed)));
         // From here on, an early return drops the system and so ends the threads started so far.
-        let system = JobSystem { caller, threads, watchdog };
-        if watch_at_once {
-            system.watchdog.start(&pool)?;
+        let system = JobSystem { caller, background, threads: launcher.threads.clone(), watchdog };
+        if starts_all_threads || limits.workers > 1 {
+            system.watchdog.start(&system.background)?;
+        } else {
+            // A lone worker needs no other thread until one of its jobs waits.
+            pool.on_first_wait.get_or_init(|| system.watchdog.late_start(&system.background));
         }
-        for (seed, index) in seeds.zip(1..) {
-            let given = pool.named_workers.iter().find(|named| named.1 == index);
-            let name = given.map_or_else(|| format!("jobs-worker-{index}"), |named| named.0.into());
-            let (pool, starting) = (pool.clone(), Arc::new(FiberCounter::new()));
-            let (ticket, has_started) = (starting.owned_ticket(), Arc::new(FiberEvent::new()));
-            let started = has_started.clone();
-            let (on_start, on_stop) = (self.on_worker_start.clone(), self.on_worker_stop.clone());
-            system.threads.spawn(name.clone(), Some(index), move || {
-                pool.pins.pin(index);
-                os::sharpen_timers();
-                #[cfg(feature = "tracy")]
-                Tracy::name_thread(&name);
-                on_start(index);
-                let worker = Worker::new(pool, seed);
-                started.set();
-                drop((started, ticket));
-                worker.run_until_shutdown();
-                on_stop(index);
-            })?;
-            starting.wait(&ThisThread)?;
-            if !has_started.try_wait() {
-                let text = format!("worker {index} did not start: a hook dropped it or panicked");
-                return Err(Error::new(ErrorKind::System, text));
-            }
+        launcher.launch(&pool, seeds, None)?;
+        // A model checker has no threads to spare.
+        if scaled(starts_all_threads, false) {
+            system.background.start_threads()?;
         }
         Ok(system)
     }

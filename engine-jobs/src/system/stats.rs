@@ -1,8 +1,10 @@
 //! Counts and high-water marks.
 
+use crate::base::atomic::Tally;
 use crate::worker::{Counts, Pool};
 
-/// What a system has done and needed since it was built.
+/// What a system has done and needed since it was built. The workers and the background threads each
+/// have the whole of every limit, so a peak is the higher of their two.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Stats {
@@ -28,18 +30,19 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub(super) fn of(pool: &Pool) -> Self {
-        let sum = |count: fn(&Counts) -> u64| pool.workers.iter().map(|s| count(&s.counts)).sum();
+    pub(super) fn of<'a>(pools: impl Iterator<Item = &'a Pool> + Clone) -> Self {
+        let sum = |count: fn(&Counts) -> &Tally| pools.clone().map(|pool| pool.total(count)).sum();
+        let peak = |of: fn(&Pool) -> Option<usize>| pools.clone().filter_map(of).max();
         Self {
-            peak_fibers: pool.stacks.peak_out(),
-            peak_large_stacks: pool.large_stacks.peak_out(),
-            peak_jobs: pool.slots.peak(),
-            peak_stack_bytes: pool.stacks.peak_depth(),
-            peak_large_stack_bytes: pool.large_stacks.peak_depth(),
-            switches: sum(|counts| counts.switches.get()),
-            steals: sum(|counts| counts.steals.get()),
-            sleeps: sum(|counts| counts.sleeps.get()),
-            observed_jobs: sum(|counts| counts.observed.get()),
+            peak_fibers: peak(|pool| Some(pool.memory.stacks.peak_out())).unwrap_or(0),
+            peak_large_stacks: peak(|pool| Some(pool.memory.large_stacks.peak_out())).unwrap_or(0),
+            peak_jobs: peak(|pool| Some(pool.memory.slots.peak())).unwrap_or(0),
+            peak_stack_bytes: peak(|pool| pool.memory.stacks.peak_depth()),
+            peak_large_stack_bytes: peak(|pool| pool.memory.large_stacks.peak_depth()),
+            switches: sum(|counts| &counts.switches),
+            steals: sum(|counts| &counts.steals),
+            sleeps: sum(|counts| &counts.sleeps),
+            observed_jobs: sum(|counts| &counts.observed),
         }
     }
 }

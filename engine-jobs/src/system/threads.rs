@@ -24,7 +24,8 @@ impl ThreadSpec {
         &self.name
     }
 
-    /// The worker's number, or `None` for the watchdog, which sleeps nearly all the time.
+    /// Its number, as [`Cx::worker`](crate::Cx::worker) gives it, or `None` for the watchdog, which sleeps
+    /// nearly all the time.
     pub fn worker(&self) -> Option<usize> {
         self.worker
     }

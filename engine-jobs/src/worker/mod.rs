@@ -1,7 +1,7 @@
-//! Workers and fibers: running, stealing, waiting and sleeping. Nothing here knows of graphs.
+//! Workers and fibers: running, stealing, waiting and sleeping. Nothing here knows of graphs, or of
+//! what a pool of workers is used for.
 //!
 //! `README.md` beside this file numbers the invariants that the `unsafe` blocks cite.
-#![allow(unsafe_code)]
 
 mod fiber;
 mod futures;
@@ -11,18 +11,17 @@ mod sched;
 
 pub(crate) use fiber::activation::{Activation, Inherited, Local, Named};
 pub(crate) use fiber::cancel::{Cancel, CancelFlag};
-pub(crate) use fiber::control_block::Fiber;
+pub(crate) use fiber::control_block::{Fiber, ReadyList, Woken};
 pub(crate) use fiber::latch::Latch;
+pub(crate) use fiber::wait::{Awaited, Site};
 pub(crate) use fiber::wait_queue::{Rule, WaitQueue};
-pub(crate) use futures::gate::Gate;
-pub(crate) use futures::queue_waker::QueueWaker;
-pub(crate) use futures::task::{TaskHeader, TaskWaker};
+pub(crate) use futures::task::{Finish, Schedule, Task, TaskSet, Wake};
+pub(crate) use futures::wait_future::WaitFuture;
 pub use idle::pacing::Idle;
 pub(crate) use idle::pins::Pins;
 pub(crate) use inspect::snapshot::{FiberView, Snapshot, Snapshotter};
-pub(crate) use sched::background::{BackgroundTask, Urgency};
-pub(crate) use sched::batch_queues::{FrameRunner, Placement};
-pub(crate) use sched::job::{Job, JoinGroup, RunJob};
-pub(crate) use sched::pool::{Counts, Limits, Pool};
-pub(crate) use sched::wait::{Awaited, Site};
-pub(crate) use sched::worker::Worker;
+pub(crate) use sched::batch_queues::{FrameRunner, Placement, Search};
+pub(crate) use sched::job::{Job, JobRef, JoinGroup, Park, RunJob};
+pub(crate) use sched::limits::Limits;
+pub(crate) use sched::pool::{Counts, Pool, WorkerSeed};
+pub(crate) use sched::worker::{Feed, RootJob, Turn, Worker};

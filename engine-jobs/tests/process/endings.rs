@@ -31,22 +31,22 @@ fn a_job_can_exit_although_its_system_is_in_a_thread_local() {
 // Windows destroys thread-locals in another order.
 #[cfg(unix)]
 #[test]
-fn a_job_is_not_resumed_once_its_thread_locals_are_gone() {
-    thread_local!(static DATA: Vec<u64> = vec![7; 8]);
+fn no_job_is_left_on_a_thread_that_ends() {
+    thread_local!(static DATA: Vec<u64> = vec![7; 2]);
     let outputs = in_children(|builder| {
         let game = || {
             start_on_the_caller(builder, |cx| {
                 DATA.with(|data| {
-                    eprintln!("suspending");
-                    let _ = FiberEvent::new().wait(cx);
+                    cx.sleep(Duration::from_millis(200)).unwrap();
                     eprintln!("resumed with {data:?}");
                 });
             });
+            eprintln!("pumped");
         };
         std::thread::scope(|s| s.spawn(game).join().unwrap());
     });
     for output in outputs {
-        assert!(!expect(&output, Ending::Exit, &["suspending"]).contains("resumed"));
+        expect(&output, Ending::Exit, &["resumed with [7, 7]\npumped"]);
     }
 }
 

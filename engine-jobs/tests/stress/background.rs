@@ -21,13 +21,15 @@ impl Errand {
     pub fn start(handle: &Handle, mut turn: Turn<'_>, endless: bool) -> Self {
         let priority = [Priority::Low, Priority::Normal, Priority::High][turn.dice.usize(..3)];
         let mut builder = handle.background("errand").priority(priority);
-        if turn.dice.u8(..5) == 0 {
+        let is_for_main_thread = turn.dice.u8(..5) == 0;
+        if is_for_main_thread {
             builder = builder.main_thread();
         }
         let rules = Rules { cancellable: true, background: true, local: None, ..turn.rules };
         let (shared, dice, fate) = (turn.shared.clone(), turn.dice.fork(), Arc::<Fate>::default());
         let claim = Fate::issue(fate.clone());
-        let job = if turn.dice.bool() || endless && shared.may_lack_fibers() {
+        let job = if turn.dice.bool() || endless && (is_for_main_thread || shared.may_lack_fibers())
+        {
             builder.spawn_future(claim.run_async(async move {
                 drift(Turn { shared: &shared, rules, dice }).await?;
                 if endless {

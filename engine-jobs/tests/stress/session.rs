@@ -36,10 +36,10 @@ struct Session<'a> {
 pub fn play(setting: &Setting) {
     let (outside, calls) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
     let driver = thread::spawn(|| calls.into_iter().for_each(|call| call()));
-    let (shared, mut dice) = (Shared::new(setting.budget, outside), Rng::with_seed(!setting.seed));
+    let (shared, mut dice) = (Shared::new(setting, outside), Rng::with_seed(!setting.seed));
     shared.crowd_is_due.store(setting.has_a_crowd, Relaxed);
     let mut builder = setting.builder(&mut dice);
-    let pairing = Arc::new(Pairing::new(setting.workers, dice.bool()));
+    let pairing = Arc::new(Pairing::new(2 * setting.workers, dice.bool()));
     if dice.u8(..4) == 0 {
         builder = builder.observer(pairing.clone());
     }
@@ -231,7 +231,6 @@ impl Session<'_> {
         assert!(stats.peak_fibers < MOST_FIBERS && stats.peak_jobs < most_slots, "{stats:?}");
         errands.stir(&handle, cast.shared, dice.fork());
         let by_panic = dice.u8(..4) == 0;
-        cast.shared.dropped_by_panic.store(by_panic, Relaxed);
         let _ = panic::catch_unwind(AssertUnwindSafe(move || {
             let _jobs = jobs;
             if by_panic {

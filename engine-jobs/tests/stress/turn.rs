@@ -10,7 +10,7 @@ use engine_jobs::{
 };
 use fastrand::Rng;
 
-use crate::setting::Budget;
+use crate::setting::{Budget, Setting};
 use crate::watch::{self, Sighting};
 use crate::{background, families, waits};
 
@@ -20,6 +20,7 @@ pub type Outcome<T = ()> = Result<T, BoxError>;
 
 /// What the jobs of a session share. Its atomics are relaxed, so only the library orders the jobs.
 pub struct Shared {
+    pub workers: usize,
     pub budget: Budget,
     pub mutex: FiberMutex<u64>,
     pub times_locked: AtomicU64,
@@ -31,18 +32,17 @@ pub struct Shared {
     pub never: FiberEvent,
     /// A plain thread that calls what it is sent, as a driver would.
     pub outside: mpsc::Sender<Box<dyn FnOnce() + Send>>,
-    /// The calling thread then has to end its background jobs while it is panicking.
-    pub dropped_by_panic: AtomicBool,
     /// The next job with children is to use up the fibers, which takes the system a second to see.
     pub crowd_is_due: AtomicBool,
 }
 
 impl Shared {
-    pub fn new(budget: Budget, outside: mpsc::Sender<Box<dyn FnOnce() + Send>>) -> Arc<Self> {
+    pub fn new(setting: &Setting, outside: mpsc::Sender<Box<dyn FnOnce() + Send>>) -> Arc<Self> {
         let turnstile = FiberAutoResetEvent::new();
         turnstile.set();
         Arc::new(Self {
-            budget,
+            workers: setting.workers,
+            budget: setting.budget,
             mutex: FiberMutex::new(0),
             times_locked: 0.into(),
             permits: FiberSemaphore::new(PERMITS),
@@ -51,7 +51,6 @@ impl Shared {
             past_turnstile: 0.into(),
             never: FiberEvent::new(),
             outside,
-            dropped_by_panic: false.into(),
             crowd_is_due: false.into(),
         })
     }
@@ -107,10 +106,7 @@ impl<'a> Turn<'a> {
     /// Does one random thing.
     pub fn act(mut self, cx: &Cx) -> Outcome {
         let home = (cx.worker(), std::thread::current().id());
-        if std::thread::panicking() {
-            assert!(self.shared.dropped_by_panic.load(Relaxed), "another job's panic is in sight");
-            return Err("a second panic on this thread could abort".into());
-        }
+        assert!(!std::thread::panicking(), "another job's panic is in sight");
         let may_fork = self.rules.depth < 3 && self.shared.budget != Budget::FewFibers;
         let outcome = match self.dice.u8(..100) {
             0..30 => waits::any(cx, &mut self),

@@ -114,7 +114,7 @@ fn past_turnstile(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
 fn use_scratch(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
     let (mark, len) = (turn.dice.u64(..), turn.dice.usize(..100));
     let slice = cx.frame_slice(std::iter::repeat_n(mark, len));
-    assert_eq!(slice.is_err(), turn.rules.background);
+    assert_eq!(slice.is_err(), cx.worker() >= turn.shared.workers);
     cx.scratch(|arena| {
         let marks = arena.alloc_slice_fill_copy(len, mark);
         turn.waited(cx.yield_now())?;

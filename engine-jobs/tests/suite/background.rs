@@ -17,13 +17,13 @@ fn pump_until(jobs: &mut JobSystem, state: Pumped) {
 check!(fn background_work_advances_under_back_to_back_frames(jobs in ANY) {
     let mut graph = FrameGraph::new();
     (0..64).for_each(|_| _ = graph.job("busy").run(|_| burn(ms(1) / 100)));
-    let (mut frame, lone) = (graph.compile().unwrap(), jobs.workers() == 1);
+    let (mut frame, workers) = (graph.compile().unwrap(), jobs.workers());
     let job = jobs.background("load").spawn(move |cx| {
         let items = Count::default();
         for _ in 0..5 {
             cx.yield_now().unwrap();
             cx.for_each(0..8, |cx, _| {
-                assert!(lone || cx.worker() > 0);
+                assert!((workers..cx.workers()).contains(&cx.worker()));
                 cx.yield_now().unwrap();
                 items.bump();
             });
@@ -133,8 +133,9 @@ check!(fn any_thread_and_any_job_can_submit(jobs in SEVERAL) {
     assert_eq!(outer.join().unwrap(), 7);
 });
 
-check!(fn blocking_the_only_worker_is_an_error(jobs in &[1]) {
-    let job = jobs.background("load").spawn(|_| 1);
+check!(fn the_game_thread_can_block_on_any_job_but_its_own(jobs in ANY) {
+    assert_eq!(jobs.background("load").spawn(|_| 1).wait(&ThisThread).unwrap(), 1);
+    let job = jobs.background("upload").main_thread().spawn(|_| 1);
     assert_eq!(job.wait(&ThisThread).unwrap_err().kind(), ErrorKind::InvalidCall);
     assert_eq!(jobs.enter(|cx| job.wait(cx)).unwrap().unwrap(), 1);
 });
@@ -241,7 +242,9 @@ check!(fn no_priority_starves(jobs in &[1, 2]) {
         });
     }
     pump_until(jobs, Pumped::Done);
-    assert!(turns[Priority::High as usize].get() > 10 * turns[Priority::Low as usize].get());
+    let [low, normal, high] = turns.each_ref().map(Count::get);
+    // Two threads give the second priority one of them.
+    assert!(high > 10 * low && (jobs.workers() > 1 || high > 10 * normal), "{high}, {normal}, {low}");
 });
 
 check!(fn the_children_of_a_main_thread_job_run_while_everyone_sleeps(builder: Builder in ANY) {

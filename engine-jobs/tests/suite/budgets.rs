@@ -144,7 +144,7 @@ check!(fn the_host_can_start_the_threads(builder: Builder in ANY) {
     assert_eq!(jobs.enter(|cx| cx.reduce(0..1000, || 0, |_, i| i, |a, b| a + b)).unwrap(), 499_500);
     drop(jobs);
     let ended = threads.lock().unwrap().drain(..).map(|(w, t)| (t.join().unwrap(), w).1).collect::<Vec<_>>();
-    assert!(ended.into_iter().eq([None].into_iter().chain((1..workers).map(Some))));
+    assert!(ended.into_iter().eq([None].into_iter().chain((1..2 * workers).map(Some))));
 });
 
 check!(fn a_host_that_refuses_a_thread_gets_an_error(builder: Builder in &[3]) {

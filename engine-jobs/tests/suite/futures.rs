@@ -179,7 +179,7 @@ check!(fn a_graphs_future_keeps_its_fields_and_is_dropped_within_its_frame(jobs 
 });
 
 check!(fn a_background_future_hops_between_the_workers_and_the_main_thread(jobs in ANY) {
-    let (handle, caller, lone) = (jobs.handle(), thread::current().id(), jobs.workers() == 1);
+    let (handle, caller) = (jobs.handle(), thread::current().id());
     let is_main = move |_: &Cx| thread::current().id() == caller;
     let trip = jobs.background("trip").spawn_future(async move {
         let decoded = handle.background("decode").spawn(is_main).wait_async().await?;
@@ -190,7 +190,7 @@ check!(fn a_background_future_hops_between_the_workers_and_the_main_thread(jobs 
     while !trip.is_finished() {
         jobs.run(&mut frame, &mut ()).unwrap();
     }
-    assert_eq!(trip.try_take().unwrap().unwrap().unwrap(), (lone, true));
+    assert_eq!(trip.try_take().unwrap().unwrap().unwrap(), (false, true));
 });
 
 check!(fn pending_background_futures_are_dropped_by_cancel_and_by_shutdown(builder: Builder in ANY) {

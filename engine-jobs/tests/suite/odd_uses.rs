@@ -3,9 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, mpsc};
 
-use engine_jobs::{
-    CancelToken, FiberEvent, FiberMutex, FrameGraph, GraphCache, JobSystem, ThisThread,
-};
+use engine_jobs::{CancelToken, FiberEvent, FrameGraph, GraphCache, JobSystem};
 
 use crate::support::{ANY, Count, check, ms};
 
@@ -25,28 +23,20 @@ check!(fn promotion_leaves_a_job_in_its_own_system(ours in &[1]) {
     assert!(parked.is_finished());
 });
 
-check!(fn a_game_thread_that_blocks_its_own_job_is_reported(builder: Builder in ANY) {
+check!(fn a_main_thread_job_that_holds_up_its_call_is_reported(builder: Builder in ANY) {
     let (stalled, reports) = mpsc::channel();
-    let mutex = Arc::new(FiberMutex::new(()));
-    let (theirs, rescue) = (mutex.clone(), Arc::new(FiberEvent::new()));
-    let rescued = rescue.clone();
+    let next_frame = Arc::new(FiberEvent::new());
+    let rescue = next_frame.clone();
     let on_stall = move |report: &engine_jobs::Report| {
-        if report.caller_is_blocked {
-            stalled.send(report.to_string()).unwrap();
-            rescue.set();
-        }
+        stalled.send(report.to_string()).unwrap();
+        rescue.set();
     };
     let mut jobs = builder.stall_after(ms(40)).on_stall(on_stall).build().unwrap();
-    let guard = mutex.lock(&ThisThread).unwrap();
-    jobs.background("loader").main_thread().spawn(move |cx| theirs.lock(cx).map(drop));
-    while jobs.handle().dump().jobs.is_empty() {
-        jobs.pump(ms(1)).unwrap();
-    }
-    drop(guard);
-    // Locking again would now block for ever, as this would but for the report.
-    rescued.wait(&ThisThread).unwrap();
+    let loader = jobs.background("loader").main_thread().spawn(move |cx| next_frame.wait(cx));
+    jobs.pump(ms(1)).unwrap();
+    assert!(loader.is_finished());
     let report = reports.recv().unwrap();
-    assert!(report.contains("\"loader\" on worker 0") && report.contains("ThisThread"), "{report}");
+    assert!(report.contains("\"loader\" on worker 0") && report.contains("spawn_future"), "{report}");
 });
 
 check!(fn a_scratch_limit_ends_with_its_loan(jobs in ANY) {

@@ -156,7 +156,9 @@ check!(fn shutting_down_ends_frames_main_thread_jobs_and_suspended_fibers_at_onc
     let held = capture.clone();
     let mut pipeline = two_halves(move |_| _ = std::hint::black_box(&held), |_| {});
     (0..20).for_each(|_| _ = jobs.background("suspended").spawn(wait()));
-    let _ = jobs.background("suspended on the main thread").main_thread().spawn(wait());
+    let theirs = capture.clone();
+    let pending = async move { (theirs.1.bump(), theirs.0.wait_async().await).1 };
+    let _ = jobs.background("pending on the main thread").main_thread().spawn_future(pending);
     while capture.1.get() < 21 || jobs.workers() > 1 && pipeline.frames_in_flight() == 0 {
         jobs.step(&mut pipeline).unwrap();
     }

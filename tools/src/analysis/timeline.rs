@@ -85,7 +85,7 @@ impl Coverage {
 }
 
 pub(crate) struct Timeline {
-    /// For each worker, in order and never overlapping.
+    /// For each worker and background thread, in order and never overlapping.
     lanes: Vec<Vec<Slice>>,
     /// When each worker, and all of them, ran a frame's jobs. Background work is not in these.
     busy: Vec<Coverage>,
@@ -94,17 +94,26 @@ pub(crate) struct Timeline {
 
 impl Timeline {
     pub(super) fn new(recording: &Recording) -> Self {
-        let mut lanes = vec![Vec::new(); recording.workers as usize];
+        let mut lanes = vec![Vec::new(); recording.threads() as usize];
         for (job, run) in (0..).zip(&recording.jobs) {
             for (waits, Turn { start, end, worker, .. }) in (0..).zip(Turn::all(run)) {
                 lanes[worker as usize].push(Slice { start, end, job, waits });
             }
         }
         lanes.iter_mut().for_each(|lane| put_in_order(lane));
-        let busy: Vec<_> = lanes.iter().map(|lane| busy_spans(recording, lane)).collect();
+        let busy: Vec<_> = lanes[..recording.workers as usize]
+            .iter()
+            .map(|lane| busy_spans(recording, lane))
+            .collect();
         let all_busy = Coverage::new(busy.iter().flatten());
         let busy = busy.iter().map(|spans| Coverage::new(spans.iter())).collect();
         Self { lanes, busy, all_busy }
+    }
+
+    /// The workers, and the background threads that ran anything.
+    pub fn threads(&self) -> impl Iterator<Item = u32> {
+        let is_shown = |&thread: &usize| thread < self.busy.len() || !self.lanes[thread].is_empty();
+        (0..self.lanes.len()).filter(is_shown).map(|thread| thread as u32)
     }
 
     pub fn slices(&self, worker: u32, span: &Range<u64>) -> &[Slice] {
@@ -121,7 +130,7 @@ impl Timeline {
     /// How much of `span` had workers to spare: none if all were busy, and all of it if no more
     /// than one of several was.
     pub(super) fn spare(&self, span: &Range<u64>) -> u64 {
-        let (workers, length) = (self.lanes.len() as u64, span.end - span.start);
+        let (workers, length) = (self.busy.len() as u64, span.end - span.start);
         let idle = workers * length - self.all_busy.within(span);
         (idle / (workers - 1).max(1)).min(length)
     }

@@ -42,7 +42,7 @@ pub(super) fn find(analysis: &Analysis, frame: usize, about: &Explanation) -> Re
     }
     let mut suggest = |action, gain_us| advice.push(Advice { action, change: None, gain_us });
     if about.verdict == Verdict::SchedulerDelay {
-        let action = "keep the workers free: yield in background jobs, and leave each a core";
+        let action = "keep the workers free: leave each a core, and yield in long background jobs";
         suggest(action.into(), about.frame_us - unchanged_us);
     } else if workers == 1 || (about.verdict == Verdict::TooMuchWork && workers < MOST_WORKERS) {
         let more = 2 * workers;

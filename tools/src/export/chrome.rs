@@ -69,7 +69,7 @@ pub fn write_chrome_trace(
     write!(trace.out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
     trace.name_tracks()?;
     frames.into_iter().try_for_each(|frame| trace.frame(frame))?;
-    for worker in 0..recording.workers {
+    for worker in analysis.timeline.threads() {
         for slice in analysis.timeline.slices(worker, &span) {
             let turn = Turn::of(analysis.job(slice.job), slice.waits as usize);
             trace.turn(slice.job, &Turn { start: slice.start, end: slice.end, ..turn })?;
@@ -93,8 +93,9 @@ impl<W: Write> Trace<'_, W> {
 
     fn name_tracks(&mut self) -> io::Result<()> {
         let fixed = [(FRAMES, "frames"), (PATH, "critical path"), (OUTSIDE, "other threads")];
-        let workers =
-            (0..self.analysis.recording.workers).map(|w| (track(w), format!("worker {w}")));
+        let analysis = self.analysis;
+        let kind = |w| if w < analysis.recording.workers { "worker" } else { "background thread" };
+        let workers = analysis.timeline.threads().map(|w| (track(w), format!("{} {w}", kind(w))));
         for (tid, name) in fixed.map(|(tid, name)| (tid, name.into())).into_iter().chain(workers) {
             let args = Some(json!({"name": name}));
             self.write(Event { args, ..Event::at('M', "", "thread_name", tid, 0) })?;

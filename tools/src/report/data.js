@@ -26,7 +26,8 @@ function unpackTurns(numbers) {
 
 function loadFrame(place) {
   const detail = parseBlock(`frame-${place}`);
-  const lanes = Array.from({ length: index.workers }, () => []);
+  const length = Math.max(index.workers, ...detail.lanes.map(([worker]) => worker + 1));
+  const lanes = Array.from({ length }, () => []);
   for (const [worker, numbers] of detail.lanes) lanes[worker] = unpackTurns(numbers);
   let now = 0;
   const steps = detail.steps.map(([length, state, worker, name]) => {

@@ -91,8 +91,7 @@ fn detail<'r>(analysis: &Analysis<'r>, frame: usize, is_advised: bool) -> Detail
         explanation = explanation.advised(analysis, frame);
     }
     let rows = fold(&std::mem::take(&mut explanation.critical_path));
-    let lanes =
-        (0..analysis.recording.workers).map(|worker| (worker, lane(analysis, frame, worker)));
+    let lanes = analysis.timeline.threads().map(|worker| (worker, lane(analysis, frame, worker)));
     let step = |step: &Step| {
         let state = match step.state {
             State::Running => 0,

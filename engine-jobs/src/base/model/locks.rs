@@ -1,11 +1,11 @@
-//! Locks with parking_lot's interface, which order memory by acquire and release and no more.
+//! Locks that order memory by acquire and release and no more.
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::atomic::AtomicBool;
 use super::execution::{self, block, now, wake};
@@ -26,10 +26,6 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.acquire();
         MutexGuard(self)
-    }
-
-    pub fn into_inner(self) -> T {
-        self.value.into_inner()
     }
 
     fn acquire(&self) {
@@ -93,52 +89,25 @@ impl<T: Default> StaticMutex<T> {
     }
 }
 
-/// It has room for one waiter, and never wakes it without a reason.
+/// It never returns without a reason.
 #[derive(Default)]
-pub(crate) struct Condvar {
-    has_waiter: std::sync::atomic::AtomicBool,
-}
+pub(crate) struct Parker(AtomicBool);
 
-pub(crate) struct WaitResult(bool);
-
-impl WaitResult {
-    pub fn timed_out(&self) -> bool {
-        self.0
-    }
-}
-
-impl Condvar {
-    pub fn new() -> Self {
-        Self::default()
+impl Parker {
+    pub const fn new() -> Self {
+        Self(AtomicBool::new(false))
     }
 
-    pub fn notify_one(&self) {
-        execution::step();
-        self.has_waiter.store(false, Relaxed);
-        wake(ptr::from_ref(self).addr());
-    }
-
-    pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
-        self.wait_with(guard, None);
-    }
-
-    pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, until: Instant) -> WaitResult {
-        self.wait_with(guard, Some(until))
-    }
-
-    pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, time: Duration) -> WaitResult {
-        self.wait_with(guard, Some(now() + time))
-    }
-
-    fn wait_with<T>(&self, guard: &mut MutexGuard<'_, T>, until: Option<Instant>) -> WaitResult {
-        assert!(!self.has_waiter.swap(true, Relaxed), "a second waiter is not modelled");
-        guard.0.release();
-        if self.has_waiter.load(Relaxed) && until.is_none_or(|until| until > now()) {
-            block(ptr::from_ref(self).addr(), until);
+    pub fn park(&self, deadline: Option<Instant>) {
+        if !self.0.swap(false, Acquire) && deadline.is_none_or(|deadline| deadline > now()) {
+            block(ptr::from_ref(self).addr(), deadline);
+            self.0.swap(false, Acquire);
         }
-        let timed_out = self.has_waiter.swap(false, Relaxed);
-        guard.0.acquire();
-        WaitResult(timed_out)
+    }
+
+    pub fn unpark(&self) {
+        self.0.swap(true, Release);
+        wake(ptr::from_ref(self).addr());
     }
 }
 
@@ -148,27 +117,19 @@ pub(crate) struct Once {
     running: Mutex<()>,
 }
 
-pub(crate) struct OnceState(bool);
-
-impl OnceState {
-    pub fn done(&self) -> bool {
-        self.0
-    }
-}
-
 impl Once {
     pub fn new() -> Self {
         Self::default()
     }
 
-    pub fn state(&self) -> OnceState {
-        OnceState(self.done.load(Acquire))
+    pub fn is_completed(&self) -> bool {
+        self.done.load(Acquire)
     }
 
     pub fn call_once(&self, f: impl FnOnce()) {
-        if !self.state().done() {
+        if !self.is_completed() {
             let _alone = self.running.lock();
-            if !self.state().done() {
+            if !self.is_completed() {
                 f();
                 self.done.store(true, Release);
             }

@@ -18,7 +18,7 @@ mod weak_memory;
 
 pub(crate) use execution::{now, pass_time, settle, spin_loop};
 pub(crate) use explore::{Model, unexplored};
-pub(crate) use locks::{Condvar, Mutex, MutexGuard, Once, StaticMutex};
+pub(crate) use locks::{Mutex, MutexGuard, Once, Parker, StaticMutex};
 pub(crate) use thread::model_thread_local as thread_local;
 pub(crate) use tracked::Tracked;
 

@@ -3,17 +3,17 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::atomic::AtomicBool;
 use super::execution::{self, MOST_THREADS, block, now, pass_time, spin_loop, wake};
+use super::locks::Parker;
 
 pub(super) const STACK_BYTES: usize = 256 << 10;
 /// What a thread is blocked on while it waits for another to end.
 const AN_END: usize = 2;
 
-/// The tokens of `park`.
-static UNPARKED: [AtomicBool; MOST_THREADS] = [const { AtomicBool::new(false) }; _];
+static PARKERS: [Parker; MOST_THREADS] = [const { Parker::new() }; _];
 
 #[derive(Clone)]
 pub(crate) struct Thread(usize);
@@ -23,29 +23,17 @@ pub(crate) fn current() -> Thread {
 }
 
 impl Thread {
-    fn key(&self) -> usize {
-        std::ptr::from_ref(&UNPARKED[self.0]).addr()
-    }
-
     pub fn unpark(&self) {
-        UNPARKED[self.0].swap(true, Release);
-        wake(self.key());
-    }
-
-    fn park_until(&self, until: Option<Instant>) {
-        if !UNPARKED[self.0].swap(false, Acquire) {
-            block(self.key(), until);
-            UNPARKED[self.0].swap(false, Acquire);
-        }
+        PARKERS[self.0].unpark();
     }
 }
 
 pub(crate) fn park() {
-    current().park_until(None);
+    PARKERS[current().0].park(None);
 }
 
 pub(crate) fn park_timeout(time: Duration) {
-    current().park_until(Some(now() + time));
+    PARKERS[current().0].park(Some(now() + time));
 }
 
 pub(crate) fn yield_now() {

@@ -5,11 +5,13 @@
 #[cfg_attr(all(windows, target_arch = "x86_64"), path = "windows.rs")]
 pub(super) mod platform;
 
+use std::collections::HashSet;
 use std::io;
 use std::ops::Range;
 
-use parking_lot::Mutex;
 use platform::Source;
+
+use super::threading::Mutex;
 
 // Not re-exported, or on an unsupported target each import of them would add an error.
 pub(crate) type Stack = platform::Stack;
@@ -20,6 +22,7 @@ pub(crate) type HostMemory = &'static mut [std::mem::MaybeUninit<u8>];
 
 /// The most stacks mapped in one step of growth.
 const MOST_AT_ONCE: usize = 32;
+const KEPT_WHEN_TRIMMED: usize = 256;
 
 /// A stack's addresses, from `GUARD_BYTES` below the lowest that can be used.
 #[inline]
@@ -31,6 +34,10 @@ struct Shelf {
     free: Vec<Stack>,
     all: Vec<Range<usize>>,
     peak_out: usize,
+    /// The fewest that have been free since the pool was last trimmed.
+    unused: usize,
+    /// The deepest that a stack had been when it was trimmed away.
+    peak_depth: Option<usize>,
     refusal: Option<i32>,
     // Last, since it owns the memory.
     source: Source,
@@ -39,7 +46,7 @@ struct Shelf {
 pub(crate) struct StackPool {
     shelf: Mutex<Shelf>,
     /// Usable bytes in each stack.
-    pub size: usize,
+    size: usize,
     limit: usize,
 }
 
@@ -47,7 +54,9 @@ impl StackPool {
     pub fn new(size: usize, limit: usize, memory: Option<HostMemory>) -> Self {
         // Reserved now so that growing calls the kernel but never the allocator.
         let (free, all) = (Vec::with_capacity(limit), Vec::with_capacity(limit));
-        let shelf = Shelf { free, all, peak_out: 0, refusal: None, source: Source::new(memory) };
+        let ((peak_out, unused, peak_depth, refusal), source) =
+            (Default::default(), Source::new(memory));
+        let shelf = Shelf { free, all, peak_out, unused, peak_depth, refusal, source };
         Self { shelf: Mutex::new(shelf), size, limit }
     }
 
@@ -76,7 +85,30 @@ impl StackPool {
         }
         let stack = shelf.free.pop()?;
         shelf.peak_out = shelf.peak_out.max(shelf.all.len() - shelf.free.len());
+        shelf.unused = shelf.unused.min(shelf.free.len());
         Some(stack)
+    }
+
+    /// Takes out the stacks, beyond a few, that have been free since the last call. Pass each to
+    /// [`Self::unmap`].
+    pub fn trim(&self) -> Vec<Stack> {
+        let mut shelf = self.shelf.lock();
+        let surplus = shelf.unused.saturating_sub(KEPT_WHEN_TRIMMED);
+        let taken: Vec<_> = shelf.free.drain(..surplus).collect();
+        shelf.unused = shelf.free.len();
+        drop(shelf);
+        let gone: HashSet<_> = taken.iter().map(extent).collect();
+        if !gone.is_empty() {
+            self.shelf.lock().all.retain(|stack| !gone.contains(stack));
+        }
+        taken
+    }
+
+    pub fn unmap(&self, stack: Stack) {
+        let depth = platform::depth(extent(&stack));
+        drop(stack);
+        let peak = &mut self.shelf.lock().peak_depth;
+        *peak = depth.max(*peak);
     }
 
     pub fn give(&self, stack: Stack) {
@@ -95,8 +127,10 @@ impl StackPool {
 
     /// How deep any stack has ever been, in whole pages, where the OS can tell.
     pub fn peak_depth(&self) -> Option<usize> {
-        let all = self.shelf.lock().all.clone();
-        all.into_iter().try_fold(0, |peak, stack| Some(platform::depth(stack)?.max(peak)))
+        let shelf = self.shelf.lock();
+        let (all, peak) = (shelf.all.clone(), shelf.peak_depth);
+        drop(shelf);
+        all.into_iter().map(platform::depth).fold(peak, Ord::max)
     }
 }
 

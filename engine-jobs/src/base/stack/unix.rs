@@ -154,7 +154,7 @@ unsafe fn remove_guard(start: *mut c_void, length: usize) {
 pub fn depth(extent: Range<usize>) -> Option<usize> {
     let usable = extent.start + GUARD_BYTES..extent.end;
     let mut resident = vec![0u8; usable.len().div_ceil(page_size())];
-    // SAFETY: the pool keeps the stack mapped, and the buffer has a byte for each of its pages.
+    // SAFETY: the buffer has a byte for each page, and the call fails if one is not mapped.
     let status =
         unsafe { libc::mincore(usable.start as _, usable.len(), resident.as_mut_ptr().cast()) };
     check(status).ok()?;

@@ -34,7 +34,7 @@ struct Decoder {
     ready_nodes: HashMap<u64, Signal>,
 }
 
-/// `excerpts` are the workers' and then the other threads'. `marks` is not empty.
+/// `excerpts` are the workers', the background threads', and then all other threads'. `marks` is not empty.
 pub(super) fn decode(
     marks: &[Mark],
     excerpts: &[Excerpt],
@@ -60,7 +60,7 @@ pub(super) fn decode(
 impl Decoder {
     fn new(marks: &[Mark], excerpts: &[Excerpt], nanos: impl Fn(u64) -> u64) -> Self {
         let mut this = Self { running: vec![None; excerpts.len()], ..Self::default() };
-        this.out.workers = excerpts.len() as u32 - 1;
+        this.out.workers = excerpts.len() as u32 / 2;
         let mut graphs = HashMap::new();
         for mark in marks {
             let graph = mark.graph.as_ref().map(|copy| {
@@ -156,7 +156,7 @@ impl Decoder {
     }
 
     fn cause(&self, worker: u32, run: u64) -> Cause {
-        let unknown = if worker == self.out.workers { Cause::Outside } else { Cause::Unknown };
+        let unknown = if worker == self.out.threads() { Cause::Outside } else { Cause::Unknown };
         self.runs.get(&run).map_or(unknown, |&job| Cause::Job(job))
     }
 

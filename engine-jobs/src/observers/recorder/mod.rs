@@ -62,8 +62,8 @@ impl RecorderBuilder {
         Self { frames: count, ..self }
     }
 
-    /// The most bytes for the rings, which the workers share equally; up to 512 MiB. A job takes 64,
-    /// and a wait 96. Default: 32 MiB.
+    /// The most bytes for the workers' rings, which they share equally; up to 512 MiB. A job takes 64,
+    /// and a wait 96. Background threads get an eighth as much again. Default: 32 MiB.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }
@@ -106,9 +106,9 @@ impl Recorder {
 }
 
 impl Observer for Recorder {
-    fn attach(&self, workers: usize) -> Result<(), BoxError> {
+    fn attach(&self, threads: usize) -> Result<(), BoxError> {
         self.auto_save.iter().try_for_each(|auto_save| auto_save.lock().make_folder())?;
-        self.tape.attach(workers)
+        self.tape.attach(threads)
     }
 
     #[inline]

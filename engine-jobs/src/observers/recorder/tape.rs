@@ -19,6 +19,8 @@ const MOST_FRAMES: usize = 1 << 16;
 const MOST_MEMORY: usize = 512 << 20;
 /// The threads that are not workers only ever signal, so their ring is this much smaller.
 const OUTSIDERS_SHARE: usize = 16;
+/// Background jobs are few and long, so the rings of their threads are this much smaller.
+const BACKGROUND_SHARE: usize = 8;
 
 pub(super) struct Tape {
     /// It reads the CPU's counter, in a third of the time that `Instant` takes.
@@ -26,7 +28,7 @@ pub(super) struct Tape {
     frames: Mutex<Frames>,
     most_frames: usize,
     memory: usize,
-    /// One for each worker, and then one for all other threads.
+    /// One for each worker and each background thread, and then one for all other threads.
     rings: OnceLock<Box<[CachePadded<Ring>]>>,
     outsiders_turn: Mutex<()>,
 }
@@ -45,7 +47,7 @@ impl Tape {
         Self { clock: Clock::new(), frames, most_frames, memory, rings, outsiders_turn }
     }
 
-    pub fn attach(&self, workers: usize) -> Result<(), BoxError> {
+    pub fn attach(&self, threads: usize) -> Result<(), BoxError> {
         let Self { most_frames: frames, memory, .. } = *self;
         if !(1..=MOST_FRAMES).contains(&frames) {
             Err(format!("a recorder's `frames` is {frames}, but must be from 1 to {MOST_FRAMES}"))?;
@@ -53,8 +55,10 @@ impl Tape {
         if memory > MOST_MEMORY {
             Err(format!("a recorder's `memory` is {memory}, but must be at most {MOST_MEMORY}"))?;
         }
-        let sizes = std::iter::repeat_n(memory / workers, workers);
-        let sizes = sizes.chain([memory / workers / OUTSIDERS_SHARE]);
+        let (workers, each) = (threads / 2, memory / (threads / 2));
+        let sizes = [each, each / BACKGROUND_SHARE];
+        let sizes = sizes.into_iter().flat_map(|bytes| std::iter::repeat_n(bytes, workers));
+        let sizes = sizes.chain([each / OUTSIDERS_SHARE]);
         let rings = sizes.map(|bytes| Ring::new(bytes).into()).collect();
         self.rings.set(rings).map_err(|_| "a recorder can serve only one system".into())
     }
@@ -142,7 +146,10 @@ impl Tape {
 impl Copied<'_> {
     pub fn decode(self) -> io::Result<Recording> {
         let Self { clock, marks, excerpts } = self;
-        let whole_from = excerpts.iter().filter_map(|ring| ring.whole_from).max().unwrap_or(0);
+        // Background work that has been overwritten leaves the frames whole.
+        let workers = &excerpts[..excerpts.len() / 2];
+        let of_frames = workers.iter().chain(excerpts.last());
+        let whole_from = of_frames.filter_map(|ring| ring.whole_from).max().unwrap_or(0);
         let lost = marks.partition_point(|mark| mark.start < whole_from);
         if lost == marks.len() {
             return Err(io::Error::other(match lost {

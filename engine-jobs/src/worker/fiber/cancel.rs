@@ -1,58 +1,167 @@
-//! The tree of reasons for a job to stop.
+//! The tree of reasons for a job to stop, and the waits that listen to it.
+//!
+//! A check walks up the tree. A cancellation walks down it, through *listeners*, so it costs only as
+//! much as what it ends.
+#![allow(unsafe_code)]
 
+use std::iter::successors;
+use std::marker::PhantomPinned;
+use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::base::atomic::{Acquire, AtomicBool, AtomicUsize, SeqCst};
-use crate::base::threading::{self, scaled};
-use crate::worker::sched::pool::Pool;
+use super::wait::Wait;
+use crate::base::atomic::{Acquire, AtomicBool, Release, spin_until};
+use crate::base::list::{Linked, Links, List};
+use crate::base::spin_lock::SpinLock;
+use crate::base::threading::{earliest, now};
 
-/// A worker sorts its cancellable waits into buckets by their innermost flag, so that cancelling a
-/// few of many looks at few. The two other numbers stand for no bucket and for every wait.
-pub(crate) const BUCKETS: std::ops::Range<usize> = 1..scaled(1024, 2);
-pub(crate) const NO_BUCKET: usize = 0;
-pub(crate) const EVERY_WAIT: usize = BUCKETS.end;
+#[derive(Clone, Copy)]
+enum Action {
+    Interrupt(*const Wait<'static>),
+    Forward(*const Listeners),
+}
+
+#[repr(C)]
+struct Listener {
+    links: Links,
+    action: Action,
+    /// Set once a cancellation that took it is done with it.
+    is_done: AtomicBool,
+    _pinned: PhantomPinned,
+}
+
+// SAFETY: `repr(C)`, with the links first.
+unsafe impl Linked for Listener {}
+
+impl Listener {
+    fn new(action: Action) -> Self {
+        let (links, is_done) = Default::default();
+        Self { links, action, is_done, _pinned: PhantomPinned }
+    }
+}
+
+/// Whether they have been taken by a cancellation, and the list until then.
+#[derive(Default)]
+struct Listeners(SpinLock<(bool, List<Listener>)>);
+
+impl Listeners {
+    fn take(&self) -> List<Listener> {
+        self.0.with(|listeners| std::mem::replace(listeners, (true, List::new())).1)
+    }
+
+    /// A loop, since a long chain of tokens would overflow the stack.
+    fn notify(mut taken: List<Listener>) {
+        while let Some(listener) = taken.pop_front() {
+            // SAFETY: `remove` keeps a taken listener, and what it points to, until it is done.
+            unsafe {
+                match listener.as_ref().action {
+                    Action::Interrupt(wait) => (*wait).interrupt(None),
+                    Action::Forward(listeners) => taken.append((*listeners).take()),
+                }
+                listener.as_ref().is_done.store(true, Release);
+            }
+        }
+    }
+
+    /// # Safety
+    /// `listener` and what it points to stay in place until `remove` has returned.
+    unsafe fn add(&self, listener: &Listener) {
+        let mut too_late = List::new();
+        self.0.with(|(are_taken, list)| {
+            // SAFETY: the caller's promise.
+            unsafe { if *are_taken { &mut too_late } else { list }.push_back(listener.into()) }
+        });
+        Self::notify(too_late);
+    }
+
+    /// # Safety
+    /// Once, after `add`.
+    unsafe fn remove(&self, listener: &Listener) {
+        // SAFETY: until they are taken, it is in the list.
+        let remove = |list: &mut List<_>| unsafe { list.remove(NonNull::from(listener)) };
+        if self.0.with(|(are_taken, list)| (!*are_taken).then(|| remove(list))).is_none() {
+            spin_until(|| listener.is_done.load(Acquire));
+        }
+    }
+
+    /// # Safety
+    /// What `action` points to outlives the call.
+    unsafe fn while_listening<R>(&self, action: Action, f: impl FnOnce() -> R) -> R {
+        struct Remove<'a>(&'a Listeners, &'a Listener);
+        impl Drop for Remove<'_> {
+            fn drop(&mut self) {
+                // SAFETY: it was added just before this was made.
+                unsafe { self.0.remove(self.1) };
+            }
+        }
+        let listener = Listener::new(action);
+        // SAFETY: the guard removes it.
+        unsafe { self.add(&listener) };
+        let _remove = Remove(self, &listener);
+        f()
+    }
+}
 
 /// One-way switch, which also counts as set when its parent is.
-#[derive(Debug, Default)]
 pub(crate) struct CancelFlag {
     set: AtomicBool,
-    /// Where the waits under it have been. With none, setting it need not disturb the workers.
-    bucket: AtomicUsize,
+    listeners: Listeners,
     parent: Option<Arc<CancelFlag>>,
+    /// Its place among the parent's listeners.
+    link: Listener,
+}
+
+// SAFETY: the link is reached under the parent's lock, or by the one cancellation that took it.
+unsafe impl Send for CancelFlag {}
+// SAFETY: as above.
+unsafe impl Sync for CancelFlag {}
+
+impl std::panic::RefUnwindSafe for CancelFlag {}
+
+impl Default for CancelFlag {
+    fn default() -> Self {
+        let (set, listeners, parent) = Default::default();
+        Self { set, listeners, parent, link: Listener::new(Action::Forward(ptr::null())) }
+    }
 }
 
 impl CancelFlag {
-    pub fn under(parent: Arc<Self>) -> Self {
-        let (set, bucket) = Default::default();
-        Self { set, bucket, parent: Some(parent) }
+    pub fn child(self: &Arc<Self>) -> Arc<Self> {
+        let child = Arc::new_cyclic(|child: &std::sync::Weak<Self>| {
+            // SAFETY: it is the address of a field, in memory that has been allocated.
+            let link =
+                Listener::new(Action::Forward(unsafe { &raw const (*child.as_ptr()).listeners }));
+            let (set, listeners) = Default::default();
+            Self { set, listeners, parent: Some(self.clone()), link }
+        });
+        // SAFETY: it stays in its `Arc`, and leaves its parent before it goes.
+        unsafe { self.listeners.add(&child.link) };
+        child
     }
 
-    /// Each worker then ends its own cancelled waits, so that a wait registers only with it.
     pub fn set(&self) {
-        if !self.set.swap(true, SeqCst)
-            && let bucket @ 1.. = self.bucket.load(SeqCst)
-        {
-            Pool::review_everywhere(bucket);
-        }
+        self.set.store(true, Release);
+        Listeners::notify(self.listeners.take());
     }
 
     #[inline]
     pub fn is_set(&self) -> bool {
-        self.lineage().any(|flag| flag.set.load(Acquire))
+        successors(Some(self), |flag| flag.parent.as_deref()).any(|flag| flag.set.load(Acquire))
     }
 
-    #[inline]
-    fn lineage(&self) -> impl Iterator<Item = &Self> {
-        std::iter::successors(Some(self), |flag| flag.parent.as_deref())
+    fn leave_parent(&mut self) -> Option<Arc<Self>> {
+        // SAFETY: `child` added it, and the parent is taken only once.
+        self.parent.take().inspect(|parent| unsafe { parent.listeners.remove(&self.link) })
     }
 }
 
 impl Drop for CancelFlag {
     // A loop, since a long chain of children would overflow the stack.
     fn drop(&mut self) {
-        while let Some(mut parent) = self.parent.take().and_then(Arc::into_inner) {
-            self.parent = parent.parent.take();
+        let mut next = self.leave_parent();
+        while let Some(mut flag) = next {
+            next = Arc::get_mut(&mut flag).and_then(Self::leave_parent);
         }
     }
 }
@@ -61,44 +170,54 @@ impl Drop for CancelFlag {
 pub(crate) struct Cancel<'a> {
     flag: Option<&'a CancelFlag>,
     /// The earliest of this node's and its ancestors'.
-    pub deadline: Option<Instant>,
+    deadline: Option<Instant>,
     parent: Option<&'a Cancel<'a>>,
+    /// Those that hear of any flag from here up.
+    listeners: Option<&'a Listeners>,
 }
 
-impl<'a> Cancel<'a> {
-    pub fn new(
-        flag: Option<&'a CancelFlag>,
+impl Cancel<'_> {
+    /// Calls `f` with a node that `flag`, `deadline` and `parent` can each cancel.
+    pub fn with<R>(
+        flag: Option<&CancelFlag>,
         deadline: Option<Instant>,
-        parent: Option<&'a Self>,
-    ) -> Self {
-        Self { flag, deadline: earliest(deadline, parent.and_then(|p| p.deadline)), parent }
+        parent: Option<&Cancel<'_>>,
+        f: impl FnOnce(&Cancel<'_>) -> R,
+    ) -> R {
+        let deadline = earliest(deadline, parent.and_then(|parent| parent.deadline));
+        let merged = Listeners::default();
+        let run = |listeners| f(&Cancel { flag, deadline, parent, listeners });
+        match (flag.map(|flag| &flag.listeners), parent.and_then(|parent| parent.listeners)) {
+            // SAFETY: `merged` outlives both calls.
+            (Some(own), Some(outer)) => unsafe {
+                let forward = Action::Forward(&merged);
+                own.while_listening(forward, || {
+                    outer.while_listening(forward, || run(Some(&merged)))
+                })
+            },
+            (own, outer) => run(own.or(outer)),
+        }
     }
 
-    fn flags(&self) -> impl Iterator<Item = &CancelFlag> {
-        let nodes = std::iter::successors(Some(self), |node| node.parent);
-        nodes.filter_map(|node| node.flag).flat_map(CancelFlag::lineage)
-    }
-
-    /// Call before the last check for cancellation ahead of a wait. Returns the wait's bucket.
-    pub(crate) fn note_wait(&self) -> Option<usize> {
-        let innermost = std::ptr::from_ref(self.flags().next()?).addr() as u64;
-        let hash = innermost.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 40;
-        let bucket = BUCKETS.start + hash as usize % BUCKETS.len();
-        let widen = |old| match old {
-            NO_BUCKET => Some(bucket),
-            _ => (old != bucket && old != EVERY_WAIT).then_some(EVERY_WAIT),
-        };
-        self.flags().for_each(|flag| _ = flag.bucket.fetch_update(SeqCst, SeqCst, widen));
-        Some(bucket)
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.flags().any(|flag| flag.set.load(SeqCst))
-            || self.deadline.is_some_and(|deadline| deadline <= threading::now())
+        let mut flags = successors(Some(self), |node| node.parent).filter_map(|node| node.flag);
+        flags.any(CancelFlag::is_set) || self.deadline.is_some_and(|deadline| deadline <= now())
     }
-}
 
-#[inline]
-pub(crate) fn earliest(a: Option<Instant>, b: Option<Instant>) -> Option<Instant> {
-    a.into_iter().chain(b).min()
+    /// Calls `park`, and has a flag that is set before or meanwhile interrupt `wait`.
+    ///
+    /// # Safety
+    /// `park` parks the fiber in that wait.
+    pub unsafe fn interrupting(&self, wait: &Wait<'_>, park: impl FnOnce()) {
+        let action = Action::Interrupt(ptr::from_ref(wait).cast());
+        match self.listeners {
+            // SAFETY: the wait is borrowed, and the fiber stays in this call while it is listened to.
+            Some(listeners) => unsafe { listeners.while_listening(action, park) },
+            None => park(),
+        }
+    }
 }

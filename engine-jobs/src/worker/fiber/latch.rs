@@ -1,18 +1,21 @@
-//! A count that one fiber waits on, to the end: it guards borrows, so nothing interrupts it.
+//! A count that one fiber waits on. It guards borrows, so the fiber always waits to the end.
+#![allow(unsafe_code)]
 
 use std::ptr::NonNull;
 
 use super::control_block::Fiber;
-use crate::base::atomic::{AcqRel, Acquire, AtomicIsize, Relaxed, spin_until};
-use crate::worker::sched::pool::Pool;
-use crate::worker::sched::wait::{Awaited, Site, Wait};
+use crate::base::atomic::{AcqRel, Acquire, AtomicIsize, Relaxed};
 
-/// Whoever takes the count to zero from above ends the wait, and everything done before any
-/// `count_down` is then visible to the waiter. A latch that starts at zero only goes negative
-/// until its waiter adds what it expects, so that spawning needs no atomic instruction.
+/// The state is a signed count, times `ONE`, and this flag.
+const PARKED: isize = 1;
+const ONE: isize = 2;
+
+/// Whoever takes the count to zero wakes the waiter, if that has parked. All that was done before
+/// any `count_down` is then visible to it. A latch that starts at zero only goes negative until its
+/// waiter adds what it expects, so that spawning needs no atomic instruction.
 pub(crate) struct Latch {
-    count: AtomicIsize,
-    waiter: *const Fiber,
+    state: AtomicIsize,
+    waiter: NonNull<Fiber>,
 }
 
 // SAFETY: the pointer is only used to wake the fiber, which any thread may do (W2).
@@ -21,26 +24,22 @@ unsafe impl Sync for Latch {}
 impl Latch {
     #[inline]
     pub fn new(waiter: &Fiber, count: usize) -> Self {
-        Self { count: AtomicIsize::new(count as isize), waiter }
+        Self { state: AtomicIsize::new(count as isize * ONE), waiter: waiter.into() }
     }
 
-    /// The caller must already be keeping the count above zero.
-    pub(crate) fn add(&self) {
-        self.count.fetch_add(1, Relaxed);
+    /// The caller must already be keeping the latch from its end.
+    pub fn add(&self) {
+        self.state.fetch_add(ONE, Relaxed);
     }
 
-    pub(crate) fn try_add(&self) -> bool {
-        self.count.fetch_update(Relaxed, Relaxed, |count| (count > 0).then_some(count + 1)).is_ok()
-    }
-
-    pub(crate) fn pool(&self) -> NonNull<Pool> {
-        // SAFETY: a latch is on its waiter's stack, and the field never changes.
-        unsafe { (*self.waiter).pool }
+    pub fn try_add(&self) -> bool {
+        let add = |state| (state >= ONE).then_some(state + ONE);
+        self.state.fetch_update(Relaxed, Relaxed, add).is_ok()
     }
 
     /// Whether one holder is all that is left.
     pub fn is_last(&self) -> bool {
-        self.count.load(Relaxed) == 1
+        self.state.load(Relaxed) / ONE == 1
     }
 
     /// # Safety
@@ -49,33 +48,33 @@ impl Latch {
     pub unsafe fn count_down(this: *const Self, by: usize) {
         // SAFETY: the latch lives until its count is paid, and its waiter until woken (W2).
         unsafe {
-            let waiter = (*this).waiter;
-            if (*this).count.fetch_sub(by as isize, AcqRel) == by as isize {
-                Fiber::wake(waiter);
+            let (waiter, by) = ((*this).waiter, by as isize * ONE);
+            if (*this).state.fetch_sub(by, AcqRel) == by | PARKED {
+                Fiber::signal(waiter);
             }
         }
     }
 
-    /// Waits for `expected` counts on a latch that started at zero.
-    pub fn wait(&self, fiber: &Fiber, expected: usize, awaited: Awaited, site: Option<Site>) {
-        let paid = || self.count.load(Acquire) == -(expected as isize);
-        if fiber.is_unwinding() {
-            // W5. This is a join begun during the panic, whose other half is running elsewhere.
-            spin_until(paid);
-        // What is there to steal is mostly the thief's last crumbs, which it finishes sooner itself.
-        } else if !fiber.worker().linger(false, paid) {
-            self.park(fiber, expected as isize, awaited, site);
-        }
+    /// Whether the count would be zero with `expected` added.
+    #[inline]
+    pub fn is_paid(&self, expected: isize) -> bool {
+        self.state.load(Acquire) & !PARKED == -expected * ONE
     }
 
-    /// Pays the waiter's own `counts` and waits for everyone else's.
-    pub(crate) fn wait_for_frame(&self, fiber: &Fiber, counts: usize) {
-        self.park(fiber, -(counts as isize), Awaited::Frame, None);
+    /// Adds `expected`. Returns true if the waiter must now park, and will be woken.
+    pub fn prepare_to_park(&self, expected: isize) -> bool {
+        let change = expected * ONE + PARKED;
+        self.state.fetch_add(change, AcqRel) + change != PARKED
     }
 
-    fn park(&self, fiber: &Fiber, change: isize, awaited: Awaited, site: Option<Site>) {
-        if self.count.fetch_add(change, AcqRel) + change != 0 {
-            fiber.park(&Wait::new(awaited, site), || ());
-        }
+    pub fn is_awaited(&self) -> bool {
+        let state = self.state.load(Relaxed);
+        state & PARKED != 0 && state >= ONE
+    }
+
+    /// Undoes the parking, though not the adding. Returns true if the caller now owes the wake.
+    pub fn withdraw(&self) -> bool {
+        let unpark = |state| (state & PARKED != 0 && state >= ONE).then_some(state - PARKED);
+        self.state.fetch_update(Relaxed, Relaxed, unpark).is_ok()
     }
 }

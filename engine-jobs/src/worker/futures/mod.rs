@@ -1,7 +1,4 @@
-//! Futures: their wakers, and their side of a wait.
+//! Futures: the one way to park and wake them, and their side of a wait.
 
-pub(super) mod gate;
-pub(super) mod queue_waker;
 pub(super) mod task;
 pub(super) mod wait_future;
-pub(super) mod wake_group;

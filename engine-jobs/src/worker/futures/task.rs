@@ -1,187 +1,371 @@
-//! Children that are futures: each run is one poll, and between runs they hold no stack.
+//! The one way to park a future and wake it. Scopes, groups, graphs, `block_on` and background jobs
+//! differ only in what they do to have it polled again.
+#![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::alloc;
+use std::cell::Cell;
+use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
-use crate::base::atomic::{AcqRel, Acquire, AtomicPtr, AtomicUsize, Relaxed, Release};
+use crate::base::atomic::{AcqRel, Acquire, AtomicBool, AtomicUsize, Relaxed};
 use crate::base::event::Ready;
-use crate::base::immortal::Immortals;
+use crate::base::list::{Linked, Links, List};
+use crate::base::slots::{Class, SLOT_BYTES, SlotPool};
+use crate::base::spin_lock::SpinLock;
 use crate::base::threading::scaled;
-use crate::worker::fiber::control_block::Fiber;
-use crate::worker::sched::job::Job;
+use crate::worker::sched::batch_queues::Placement;
+use crate::worker::sched::job::JobRef;
 use crate::worker::sched::pool::Pool;
 use crate::worker::sched::worker::Worker;
 
-const CELLS_CACHED: usize = scaled(256, 2);
-/// Futures that keep waking each other go to the back of the line this often.
-const WAKES_PER_TURN: u32 = scaled(512, 3);
+/// A task's state is a count of its owner and its wakers, times `ONE`, and at most one of these flags.
+/// Whoever clears `PARKED` must schedule it (W10).
+const PARKED: usize = 1;
+/// It was woken while it was not parked, so it must be polled again.
+const WOKEN: usize = 2;
+const ONE: usize = 4;
 
-/// The two states of a cell that holds no parked job.
-const POLLING: *mut Job = ptr::null_mut();
-const WOKEN: *mut Job = ptr::dangling_mut();
+const SHARDS: usize = scaled(8, 1);
 
-static CELLS: Immortals<TaskWaker> = Immortals::new();
-
-/// What a future's waker points to. Whoever takes the job out must queue it (W10).
-#[derive(Default)]
-pub(crate) struct TaskWaker {
-    parked: AtomicPtr<Job>,
-    /// The address of its job's family.
-    group: AtomicUsize,
-}
-
-impl TaskWaker {
-    /// Makes room for `futures` at once, however many cells sit in the workers' caches.
-    pub(crate) fn reserve(futures: usize, workers: usize) {
-        CELLS.with_spare(futures + (workers + 1) * CELLS_CACHED, |_| ());
-    }
-
-    #[inline]
-    pub(crate) fn wake(&self) {
-        // Taking the job leaves the cell ready for its next poll, which saves that an instruction.
-        let next = |parked: *mut Job| Some(if parked > WOKEN { POLLING } else { WOKEN });
-        if let Ok(job) = self.parked.fetch_update(AcqRel, Relaxed, next)
-            && job > WOKEN
-        {
-            // SAFETY: W10, and it is not null.
-            unsafe { queue_again(NonNull::new_unchecked(job), true) };
-        }
-    }
-
-    /// Wakes the futures of the family at `address`, by going through every cell there is.
-    pub fn wake_family(address: usize) {
-        CELLS.all().filter(|cell| cell.belongs_to(address)).for_each(Self::wake);
-    }
-
-    #[inline]
-    pub fn waker(&'static self) -> Waker {
-        // SAFETY: any thread may call any of the functions at any time.
-        unsafe { Waker::new(ptr::from_ref(self).cast(), &VTABLE) }
-    }
-
-    /// The cell behind `waker`, if it is one of ours.
-    #[inline]
-    pub(crate) fn of(waker: &Waker) -> Option<&'static Self> {
-        // SAFETY: only `waker` above uses this table.
-        ptr::eq(waker.vtable(), &VTABLE).then(|| unsafe { &*waker.data().cast() })
-    }
-
-    pub(crate) fn belongs_to(&self, group: usize) -> bool {
-        self.group.load(Relaxed) == group
-    }
-}
-
-static VTABLE: RawWakerVTable =
-    RawWakerVTable::new(|cell| RawWaker::new(cell, &VTABLE), wake, wake, |_| {});
-
-unsafe fn wake(cell: *const ()) {
-    // SAFETY: it is a cell, and those live for ever.
-    unsafe { &*cell.cast::<TaskWaker>() }.wake();
-}
-
-/// The start of a future's storage.
-#[repr(C)]
-pub(crate) struct TaskHeader {
-    pub job: Job,
-    pub cell: &'static TaskWaker,
-}
-
-impl TaskHeader {
+/// What a task carries.
+pub(crate) trait Schedule {
+    /// Sees that the future is polled again. It may be called on any thread, and must not unwind.
+    ///
     /// # Safety
-    /// `job` is one of these, which the caller has just polled and found pending.
-    pub(crate) unsafe fn park(job: NonNull<Job>) {
+    /// `this` is in a task that has just left the parked state.
+    unsafe fn schedule(this: NonNull<Self>, wake: Wake);
+}
+
+pub(crate) struct Wake {
+    pool: *const Pool,
+    last_worker: u16,
+    /// It woke itself, to let others go first.
+    pub has_yielded: bool,
+}
+
+impl Wake {
+    /// Has a worker run `job`: the one that polled it last, if it `is_tied`.
+    ///
+    /// # Safety
+    /// The task's set was made for a pool, and its owner waits for the job.
+    #[inline]
+    pub unsafe fn queue(self, job: JobRef, is_tied: bool, what: Ready) {
+        let place = Placement { worker: self.last_worker, tied: is_tied };
         // SAFETY: the caller's promise.
         unsafe {
-            let parked = &job.cast::<Self>().as_ref().cell.parked;
-            if parked.compare_exchange(POLLING, job.as_ptr(), Release, Relaxed).is_err() {
-                parked.swap(POLLING, Acquire);
-                queue_again(job, false);
-            }
+            (*self.pool).tell_ready(what);
+            Pool::queue_woken(self.pool, job, place, self.has_yielded);
         }
     }
 }
 
-/// # Safety
-/// The caller has the job to itself (W10).
-unsafe fn queue_again(job: NonNull<Job>, may_go_next: bool) {
-    // SAFETY: an unfinished job keeps its family, and so the pool, alive (W3).
-    unsafe {
-        let (pool, is_background) = job.as_ref().origin();
-        pool.as_ref().tell_ready(Ready::Child(job.addr().get()));
-        if let Some(worker) = Worker::current().as_ref().filter(|worker| worker.pool_pointer() == pool)
-            && may_go_next
-            && !is_background
-            // It would bury a child that a panicking job has yet to take back (W5).
-            && !std::thread::panicking()
-            && worker.cells.count_wake()
-        {
-            worker.queue().push(job);
-            return worker.share(worker.queue());
-        }
-        Pool::kept_alive(pool, |pool| {
-            pool.woken_futures[usize::from(is_background)].push(job);
-            if is_background {
-                pool.sleepers.wake_one_for_background()
-            } else {
-                pool.sleepers.wake_one(0)
+/// What a waker points to. It outlives its future for as long as there are wakers.
+#[repr(C)]
+struct Header {
+    links: Links,
+    state: AtomicUsize,
+    schedule: unsafe fn(NonNull<Header>, Wake),
+    set: *const TaskSet,
+    /// Null if it is on the heap. Once its owner is gone, it holds a count on this `Arc`.
+    slots: *const SlotPool,
+    class: Class,
+    /// Where in its set it is listed, from its first park on.
+    shard: Cell<Option<u8>>,
+    last_worker: Cell<u16>,
+}
+
+// SAFETY: `repr(C)`, with the links first.
+unsafe impl Linked for Header {}
+
+impl Header {
+    /// # Safety
+    /// The caller holds a count, and gives up `dropped` of them: none or `ONE`.
+    #[inline]
+    unsafe fn wake(this: NonNull<Self>, dropped: usize) {
+        let next = |state| {
+            Some(if state & PARKED != 0 { state - PARKED } else { state | WOKEN } - dropped)
+        };
+        // SAFETY: the caller's promise. A parked task has an owner, which waits for this.
+        unsafe {
+            let (Ok(state) | Err(state)) = this.as_ref().state.fetch_update(AcqRel, Relaxed, next);
+            if state & PARKED != 0 {
+                Self::schedule(this, false);
+            } else if state & !WOKEN == dropped {
+                Self::free_orphan(this);
             }
-        });
+        }
     }
-}
 
-/// One worker's spare cells.
-pub(crate) struct CellCache {
-    spare: RefCell<Vec<&'static TaskWaker>>,
-    wakes: Cell<u32>,
-}
+    #[inline]
+    unsafe fn schedule(this: NonNull<Self>, has_yielded: bool) {
+        // SAFETY: W10: the task is ours, and its set outlives it.
+        unsafe {
+            let Self { schedule, set, ref last_worker, .. } = *this.as_ptr();
+            let pool = set.as_ref().map_or(ptr::null(), |set| set.pool);
+            schedule(this, Wake { pool, last_worker: last_worker.get(), has_yielded });
+        }
+    }
 
-impl CellCache {
-    pub fn new() -> Self {
-        let cache =
-            Self { spare: RefCell::new(Vec::with_capacity(CELLS_CACHED)), wakes: Cell::new(0) };
-        Self::refill(&mut cache.spare.borrow_mut());
-        cache
+    /// # Safety
+    /// The caller gives up a count. If it is the last, the owner has made the task an orphan.
+    unsafe fn release(this: NonNull<Self>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if this.as_ref().state.fetch_sub(ONE, AcqRel) & !WOKEN == ONE {
+                Self::free_orphan(this);
+            }
+        }
     }
 
     #[cold]
-    fn refill(spare: &mut Vec<&'static TaskWaker>) {
-        CELLS.with_spare(CELLS_CACHED / 2, |stock| {
-            spare.extend(stock.drain(stock.len() - CELLS_CACHED / 2..))
-        });
-    }
-
-    fn count_wake(&self) -> bool {
-        self.wakes.set(self.wakes.get().wrapping_add(1));
-        !self.wakes.get().is_multiple_of(WAKES_PER_TURN)
+    unsafe fn free_orphan(this: NonNull<Self>) {
+        // SAFETY: nobody else has it, and its memory came from here.
+        unsafe {
+            let Self { slots, class, .. } = *this.as_ptr();
+            this.drop_in_place();
+            match slots.is_null() {
+                true => alloc::dealloc(this.as_ptr().cast(), class.layout()),
+                false => Arc::from_raw(slots).give(class, this.cast()),
+            }
+        }
     }
 }
 
-impl Drop for CellCache {
+// SAFETY: each function is given a header on which its waker holds a count.
+static VTABLE: RawWakerVTable = unsafe {
+    RawWakerVTable::new(
+        |task| {
+            (*task.cast::<Header>()).state.fetch_add(ONE, Relaxed);
+            RawWaker::new(task, &VTABLE)
+        },
+        |task| Header::wake(NonNull::new_unchecked(task.cast_mut().cast()), ONE),
+        |task| Header::wake(NonNull::new_unchecked(task.cast_mut().cast()), 0),
+        |task| Header::release(NonNull::new_unchecked(task.cast_mut().cast())),
+    )
+};
+
+#[inline]
+pub(super) fn is_ours(waker: &Waker) -> bool {
+    ptr::eq(waker.vtable(), &VTABLE)
+}
+
+#[repr(C)]
+struct Block<P> {
+    header: Header,
+    payload: P,
+}
+
+/// A pointer to a task that has not been finished. Its *owner* is whoever is polling the future.
+pub(crate) struct Task<P>(NonNull<Block<P>>);
+
+// SAFETY: a task passes from one owner to the next as its payload would.
+unsafe impl<P: Send> Send for Task<P> {}
+
+impl<P> Copy for Task<P> {}
+
+impl<P> Clone for Task<P> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<P: Schedule> Task<P> {
+    /// The class of job storage that it needs.
+    pub const CLASS: Class = Class::of::<Block<P>>();
+
+    /// # Safety
+    /// `block` is of `class` and comes from `slots`, or else the heap. `set` is null or outlives the
+    /// task, and `slots` is in an `Arc` that does.
+    #[inline]
+    pub unsafe fn at(
+        (block, class, slots): (NonNull<u8>, Class, *const SlotPool),
+        set: *const TaskSet,
+        payload: P,
+    ) -> Self {
+        // SAFETY: it is called with this task's header.
+        let schedule = |header: NonNull<Header>, wake| unsafe {
+            P::schedule(Self(header.cast()).payload(), wake);
+        };
+        let ((links, shard, last_worker), state) = (Default::default(), AtomicUsize::new(ONE));
+        let header = Header { links, state, schedule, set, slots, class, shard, last_worker };
+        // SAFETY: the caller's promise.
+        unsafe { block.cast().write(Block { header, payload }) };
+        Self(block.cast())
+    }
+
+    /// A task whose payload is small. With no worker, or none left for wakers, it is on the heap.
+    ///
+    /// # Safety
+    /// `set` is null or outlives the task, and so does the worker's pool.
+    pub unsafe fn new(worker: Option<&Worker>, set: *const TaskSet, payload: P) -> Self {
+        const { assert!(size_of::<Block<P>>() <= SLOT_BYTES) };
+        let (class, layout) = (Class::WAKER, Class::WAKER.layout());
+        let slot = |worker: &Worker| {
+            Some((worker.slots.take(class)?, class, Arc::as_ptr(worker.slots.pool())))
+        };
+        // SAFETY: the caller's promise, and a slot is not empty.
+        unsafe {
+            let heap = || {
+                let block = NonNull::new(alloc::alloc(layout));
+                (block.unwrap_or_else(|| alloc::handle_alloc_error(layout)), class, ptr::null())
+            };
+            Self::at(worker.and_then(slot).unwrap_or_else(heap), set, payload)
+        }
+    }
+}
+
+impl<P> Task<P> {
+    /// # Safety
+    /// `payload` is a task's.
+    #[inline]
+    pub unsafe fn of(payload: NonNull<P>) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { payload.byte_sub(offset_of!(Block<P>, payload)) }.cast())
+    }
+
+    #[inline]
+    pub fn payload(self) -> NonNull<P> {
+        // SAFETY: it is a field.
+        unsafe { self.0.byte_add(offset_of!(Block<P>, payload)) }.cast()
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: it has not been finished.
+        unsafe { self.0.cast().as_ref() }
+    }
+
+    /// A waker that borrows the owner's count.
+    #[inline]
+    pub fn waker(self) -> ManuallyDrop<Waker> {
+        // SAFETY: any thread may call any of the functions.
+        ManuallyDrop::new(unsafe { Waker::new(self.0.as_ptr().cast(), &VTABLE) })
+    }
+
+    /// If so, the owner drops the future rather than poll it.
+    #[inline]
+    pub fn is_abandoned(self) -> bool {
+        // SAFETY: the promise made to `at`.
+        unsafe { self.header().set.as_ref() }.is_some_and(|set| set.is_abandoned.load(Relaxed))
+    }
+
+    /// Has the task scheduled when it is woken, or at once if it has been, which gives true.
+    ///
+    /// # Safety
+    /// The caller is the owner, has found the future pending, and stops being the owner.
+    #[inline]
+    pub unsafe fn park(self, worker: &Worker) -> bool {
+        let (this, header) = (self.0.cast::<Header>(), self.header());
+        header.last_worker.set(worker.index() as u16);
+        // SAFETY: the caller's promise; `finish` takes it out of the set.
+        unsafe {
+            if let (Some(set), None) = (header.set.as_ref(), header.shard.get()) {
+                header.shard.set(Some((worker.index() % SHARDS) as u8));
+                set.shards[worker.index() % SHARDS].0.with(|pending| pending.push_back(this));
+                if self.is_abandoned() {
+                    Header::wake(this, 0);
+                }
+            }
+            let next =
+                |state| Some(if state & WOKEN != 0 { state - WOKEN } else { state | PARKED });
+            let state = header.state.fetch_update(AcqRel, Relaxed, next);
+            let has_yielded = state.is_ok_and(|state| state & WOKEN != 0);
+            if has_yielded {
+                Header::schedule(this, true);
+            }
+            has_yielded
+        }
+    }
+
+    /// Drops the payload, and frees the task as soon as it has no waker.
+    ///
+    /// # Safety
+    /// The caller is the owner, and the task is not used again. `worker` is of the pool that has its
+    /// memory, if one does.
+    #[inline]
+    pub unsafe fn finish(self, worker: Option<&Worker>) {
+        /// Also if the payload's destructor panics.
+        struct Free<'a>(NonNull<Header>, Option<&'a Worker>);
+        impl Drop for Free<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                // SAFETY: the promise made to `finish`.
+                unsafe {
+                    let Header { set, slots, class, ref shard, ref state, .. } = *self.0.as_ptr();
+                    if let Some(shard) = shard.get() {
+                        (*set).shards[usize::from(shard)].0.with(|pending| pending.remove(self.0));
+                    }
+                    match self.1.filter(|_| !slots.is_null()) {
+                        Some(worker) if state.load(Acquire) & !WOKEN == ONE => {
+                            self.0.drop_in_place();
+                            worker.slots.give(class, self.0.cast());
+                        }
+                        _ => {
+                            (!slots.is_null()).then(|| Arc::increment_strong_count(slots));
+                            Header::release(self.0);
+                        }
+                    }
+                }
+            }
+        }
+        let _free = Free(self.0.cast(), worker);
+        // SAFETY: the caller's promise.
+        unsafe { self.payload().drop_in_place() };
+    }
+}
+
+/// Finishes a task when it is dropped, so also when its future panics.
+pub(crate) struct Finish<'a, P>(Task<P>, &'a Worker);
+
+impl<'a, P> Finish<'a, P> {
+    /// # Safety
+    /// As for [`Task::finish`], from when this is dropped.
+    #[inline]
+    pub unsafe fn new(task: Task<P>, worker: &'a Worker) -> Self {
+        Self(task, worker)
+    }
+}
+
+impl<P> Drop for Finish<'_, P> {
+    #[inline]
     fn drop(&mut self) {
-        CELLS.give(self.spare.take());
+        // SAFETY: the promise made to `new`.
+        unsafe { self.0.finish(Some(self.1)) };
     }
 }
 
-impl Fiber {
-    #[inline]
-    pub fn take_cell(&self, group: usize) -> &'static TaskWaker {
-        let mut spare = self.worker().cells.spare.borrow_mut();
-        if spare.is_empty() {
-            CellCache::refill(&mut spare);
-        }
-        let cell = spare.pop().expect("it was refilled");
-        cell.group.store(group, Relaxed);
-        cell.parked.store(POLLING, Relaxed);
-        cell
+/// The gap keeps the workers out of each other's cache lines.
+struct Shard(SpinLock<List<Header>>, #[allow(dead_code)] MaybeUninit<[u8; 40]>);
+
+/// The futures that one scope, frame or queue answers for. Only those that have been pending are listed.
+pub(crate) struct TaskSet {
+    pool: *const Pool,
+    is_abandoned: AtomicBool,
+    shards: [Shard; SHARDS],
+}
+
+// SAFETY: the pool is `Sync`.
+unsafe impl Send for TaskSet {}
+// SAFETY: as above.
+unsafe impl Sync for TaskSet {}
+
+impl TaskSet {
+    /// With a pool, its tasks may use [`Wake::queue`].
+    pub fn new(pool: Option<&Arc<Pool>>) -> Self {
+        let shards = std::array::from_fn(|_| Shard(SpinLock::default(), MaybeUninit::uninit()));
+        Self { pool: pool.map_or(ptr::null(), Arc::as_ptr), is_abandoned: false.into(), shards }
     }
 
-    #[inline]
-    pub fn give_cell(&self, cell: &'static TaskWaker) {
-        let mut spare = self.worker().cells.spare.borrow_mut();
-        if spare.len() == CELLS_CACHED {
-            CELLS.give(spare.drain(CELLS_CACHED / 2..));
+    /// Has each of its futures dropped instead of polled, from now on.
+    pub fn abandon(&self) {
+        // The locks and the wakes publish it.
+        self.is_abandoned.store(true, Relaxed);
+        for Shard(pending, _) in &self.shards {
+            // SAFETY: a listed task has an owner, which needs the lock to give up its count.
+            pending
+                .with(|pending| pending.iter().for_each(|task| unsafe { Header::wake(task, 0) }));
         }
-        spare.push(cell);
     }
 }

@@ -1,100 +1,79 @@
 //! A future's side of a wait, for any executor.
+#![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::marker::PhantomPinned;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use super::wake_group::{GroupMember, WakeGroup};
-use crate::worker::fiber::wait_queue::{Rule, Target, WaitNode, WaitQueue};
+use super::task::is_ours;
+use crate::worker::fiber::wait_node::{FutureWaker, Target, WaitNode};
+use crate::worker::fiber::wait_queue::{Rule, WaitQueue};
+use crate::worker::fiber::wake_group::Place;
+use crate::worker::sched::worker::Worker;
 
-/// Where a future is waiting, until it has said that it is ready.
-enum Place {
-    Nowhere,
-    Queue(WaitNode),
-    WakeGroup(GroupMember),
-}
-
-/// Ready once `rule` has let it pass `queue`. Dropping it early loses no signal.
+/// Ready once `rule` has let it pass a queue. Dropping it early loses no signal.
 pub(crate) struct WaitFuture<'a> {
-    queue: &'a WaitQueue,
+    place: Place<'a>,
     rule: Rule,
     /// Puts back what passing took.
     refund: fn(usize) -> Option<usize>,
-    place: Place,
-    waker: Cell<Option<Waker>>,
+    /// Present from when it is queued until it has said that it is ready.
+    node: Option<WaitNode>,
+    waker: Cell<Option<FutureWaker>>,
     _pinned: PhantomPinned,
 }
 
-// SAFETY: its waiter and waker are reached only under the queue's lock, or by whoever chose it (W9).
+// SAFETY: its node and waker are reached only under a queue's lock, or by whoever took it out (W9).
 unsafe impl Send for WaitFuture<'_> {}
-// SAFETY: it has no method that takes `&self`.
+// SAFETY: it has no public method that takes `&self`.
 unsafe impl Sync for WaitFuture<'_> {}
 
-impl WaitQueue {
-    pub fn pass_async(&self, rule: Rule, refund: fn(usize) -> Option<usize>) -> WaitFuture<'_> {
-        WaitFuture {
-            queue: self,
-            rule,
-            refund,
-            place: Place::Nowhere,
-            waker: Cell::new(None),
-            _pinned: PhantomPinned,
-        }
-    }
+fn keep(waker: &Waker) -> FutureWaker {
+    FutureWaker { waker: waker.clone(), is_ours: is_ours(waker) }
 }
 
-impl WaitFuture<'_> {
+impl<'a> WaitFuture<'a> {
+    pub fn new(queue: &'a WaitQueue, rule: Rule, refund: fn(usize) -> Option<usize>) -> Self {
+        let (place, waker) = (Place::alone(queue), Cell::new(None));
+        Self { place, rule, refund, node: None, waker, _pinned: PhantomPinned }
+    }
+
     /// Returns whether it has passed.
     ///
     /// # Safety
-    /// `self` is pinned, and is nowhere.
+    /// `self` is pinned, and has no node.
     #[inline]
     unsafe fn start(&mut self, waker: &Waker) -> bool {
-        if self.queue.try_pass(self.rule) {
+        let (queue, rule) = (self.place.queue, self.rule);
+        if queue.try_pass(rule) {
             return true;
         }
-        if let Some(membership) = WakeGroup::join(self.queue, self.rule, waker) {
-            self.place = Place::WakeGroup(membership);
-            return membership.is_signalled();
-        }
-        // SAFETY: the caller's promise.
-        unsafe { self.queue_alone(waker) }
-    }
-
-    /// # Safety
-    /// `self` is pinned, and not in the queue.
-    unsafe fn queue_alone(&mut self, waker: &Waker) -> bool {
-        self.waker.set(Some(waker.clone()));
-        self.place = Place::Queue(WaitNode::new(Target::Task(&raw const self.waker)));
-        let Place::Queue(waiter) = &self.place else { unreachable!("it was just put there") };
-        // SAFETY: `leave` takes it out before it goes (W9).
-        let passed = unsafe { self.queue.pass_or_queue(self.rule, Some(waiter)) };
-        if passed {
-            self.place = Place::Nowhere;
-        }
-        passed
-    }
-
-    /// Returns whether its signal had come.
-    #[inline]
-    fn leave(&mut self) -> bool {
-        // SAFETY: this is where it was waiting, and it does not any more.
-        let signalled = unsafe {
-            match &self.place {
-                Place::Nowhere => false,
-                Place::WakeGroup(membership) => {
-                    membership.is_signalled() || membership.leave(self.queue)
-                }
-                Place::Queue(waiter) if !waiter.is_woken() && self.queue.withdraw(waiter) => false,
-                Place::Queue(waiter) => {
-                    waiter.await_waking();
-                    true
-                }
-            }
+        self.waker.set(Some(keep(waker)));
+        let gives_way = Worker::with_current(|worker| Some(worker.gives_way(rule))) == Some(true);
+        let node = &*self.node.insert(WaitNode::new(Target::Future(&self.waker), gives_way));
+        // SAFETY: `drop` takes the node out before it goes (W9).
+        let place = unsafe {
+            let on_worker = |worker: &Worker| {
+                (is_ours(waker) && worker.is_in_job())
+                    .then(|| worker.queue_node(queue, rule, node, true))
+            };
+            let alone = || (!queue.pass_or_queue(rule, node)).then_some(Place::alone(queue));
+            Worker::with_current(on_worker).unwrap_or_else(alone)
         };
-        self.place = Place::Nowhere;
-        signalled
+        place.map(|place| self.place = place).is_none()
+    }
+
+    /// For a node that a signaller has taken out. Returns false if it is queued again, with `waker`.
+    #[inline]
+    fn claim(&self, node: &WaitNode, waker: &Waker) -> bool {
+        node.await_waking();
+        if self.rule != Rule::TakeOne {
+            return true;
+        }
+        self.waker.set(Some(keep(waker)));
+        // SAFETY: it was queued there, and `drop` takes it out.
+        unsafe { self.place.queue.claim(node) }
     }
 }
 
@@ -103,24 +82,20 @@ impl Future for WaitFuture<'_> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<()> {
-        // SAFETY: nothing is moved, and each call is made from the place that it asks for.
+        // SAFETY: nothing is moved, and a node is queued at `place`.
         unsafe {
             let (this, waker) = (self.get_unchecked_mut(), task.waker());
-            let passed = match this.place {
-                Place::Nowhere => this.start(waker),
-                Place::Queue(ref waiter) => {
-                    waiter.is_woken() || !this.queue.swap_waker(waiter, waker.clone())
+            let has_passed = match &this.node {
+                None => this.start(waker),
+                Some(node) => {
+                    (node.is_woken() || !this.place.holder().swap_waker(node, keep(waker)))
+                        && this.claim(node, waker)
                 }
-                Place::WakeGroup(old) if old.is_signalled() || old.will_wake(waker) => {
-                    old.is_signalled()
-                }
-                // It joins the queue before it leaves the relay, so that no signal falls between.
-                Place::WakeGroup(old) => this.queue_alone(waker) | old.leave(this.queue),
             };
-            if !passed {
+            if !has_passed {
                 return Poll::Pending;
             }
-            this.leave();
+            this.node = None;
             Poll::Ready(())
         }
     }
@@ -129,8 +104,15 @@ impl Future for WaitFuture<'_> {
 impl Drop for WaitFuture<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.leave() && self.rule == Rule::TakeOne {
-            self.queue.signal(self.rule, self.refund);
+        let Some(node) = &self.node else { return };
+        // SAFETY: it was queued there.
+        while !unsafe { self.place.withdraw(node) } {
+            if self.claim(node, Waker::noop()) {
+                if self.rule == Rule::TakeOne {
+                    self.place.queue.signal(self.rule, self.refund);
+                }
+                return;
+            }
         }
     }
 }

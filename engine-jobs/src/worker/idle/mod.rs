@@ -1,7 +1,7 @@
-//! What a worker does with no job.
+//! Putting workers to sleep and waking them. Nothing here knows what work is.
 
-pub(super) mod crowding;
+mod crowding;
+pub(super) mod mailbox;
 pub(super) mod pacing;
 pub(super) mod pins;
 pub(super) mod sleepers;
-pub(super) mod spin;

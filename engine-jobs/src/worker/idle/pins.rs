@@ -30,9 +30,16 @@ impl Pins {
         Self { pins: cpus.into_iter().map(pin).collect(), allowed }
     }
 
+    /// For as many more threads, which may use every CPU.
+    pub fn without_pins(&self) -> Self {
+        Self::new(self.allowed.clone(), vec![None; self.pins.len()])
+    }
+
     /// Pins this thread, as far as the system allows.
     pub fn pin(&self, worker: usize) {
         self.pins[worker].thread.lock().0 = os::current_thread();
+        // The thread that started this one may be pinned.
+        os::confine(os::current_thread(), &self.allowed);
         if self.cpu_of(worker).is_some_and(|id| !core_affinity::set_for_current(CoreId { id })) {
             self.pins[worker].cpu.store(NONE, Relaxed);
         }

@@ -1,4 +1,4 @@
-//! Looking at the workers from outside.
+//! Looking at the workers from outside: observers, and snapshots of the fibers.
 
-pub(super) mod observe;
+mod observe;
 pub(super) mod snapshot;

@@ -3,29 +3,33 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
-use crate::base::atomic::Relaxed;
 use crate::base::error::discard;
 use crate::base::event::{Event, Observer, Origin, Ready, RunId};
 use crate::base::name::JobName;
-use crate::worker::fiber::control_block::Fiber;
 use crate::worker::sched::pool::Pool;
 use crate::worker::sched::worker::Worker;
 
 /// A run's id has its worker above this many bits.
-const SERIAL_BITS: u32 = 46;
+const SERIAL_BITS: u32 = 45;
 
 impl Pool {
     /// Observers are users' code in the middle of ours, so to them the thread is no worker: they can
-    /// neither suspend nor reach its queues. Never call this under a roster's or a queue's lock.
+    /// neither suspend nor reach its queues. Never call this under the lock of a queue or of the
+    /// live fibers.
     #[inline(always)]
     fn ask_observers(&self, mut ask: impl FnMut(&dyn Observer)) {
-        Worker::as_outsider(|| {
-            for observer in &self.observers {
+        let mut ask_all = || {
+            for observer in &*self.observers {
                 if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| ask(&**observer))) {
                     discard(payload);
                 }
             }
-        });
+        };
+        let as_outsider = |worker: &Worker| {
+            worker.fibers.outside(|| Worker::as_current(None, &mut ask_all));
+            Some(())
+        };
+        Worker::with_current(as_outsider).unwrap_or_else(ask_all);
     }
 
     #[inline(never)]
@@ -35,7 +39,7 @@ impl Pool {
 
     /// Call from any thread, before the write that lets `what` run.
     #[inline]
-    pub(crate) fn tell_ready(&self, what: Ready) {
+    pub fn tell_ready(&self, what: Ready) {
         if !self.observers.is_empty() {
             self.tell_ready_here(what);
         }
@@ -43,28 +47,19 @@ impl Pool {
 
     #[cold]
     fn tell_ready_here(&self, what: Ready) {
-        // SAFETY: both are further down the calling code's stack, or its thread's.
-        let (worker, by) = unsafe {
-            let worker = Worker::current().as_ref().filter(|w| ptr::eq(&**w.pool(), self));
-            (worker, worker.and_then(|worker| worker.running.get().as_ref()?.run.get()))
-        };
-        self.tell(worker.map(Worker::index), &Event::Ready { what, by });
-    }
-}
-
-impl Worker {
-    #[inline(always)]
-    pub fn tell<'a>(&self, event: impl FnOnce() -> Event<'a>) {
-        if self.has_observers {
-            std::hint::cold_path();
-            self.pool().tell(Some(self.index()), &event());
-        }
+        let (worker, by) = Worker::with_current(|worker| {
+            let by = worker.fibers.running().and_then(|fiber| fiber.run.get());
+            let is_ours = ptr::eq(&*worker.pool().observers, &*self.observers);
+            is_ours.then(|| (worker.number(), by))
+        })
+        .unzip();
+        self.tell(worker, &Event::Ready { what, by: by.flatten() });
     }
 }
 
 /// A job's run, as the observers see it. Dropping it ends that.
 pub(crate) struct Span<'a> {
-    fiber: &'a Fiber,
+    worker: &'a Worker,
     id: RunId,
     outer: Option<RunId>,
     is_pending: bool,
@@ -81,51 +76,50 @@ impl Span<'_> {
 impl Drop for Span<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.fiber.worker().tell(|| Event::Ended { job: self.id, is_pending: self.is_pending });
-        self.fiber.run.set(self.outer);
+        self.worker.tell(|| Event::Ended { job: self.id, is_pending: self.is_pending });
+        self.worker.fiber().run.set(self.outer);
     }
 }
 
-impl Fiber {
-    pub(crate) fn id(&self) -> usize {
-        ptr::from_ref(self).addr()
+impl Worker {
+    #[inline(always)]
+    pub fn tell<'a>(&self, event: impl FnOnce() -> Event<'a>) {
+        if self.has_observers() {
+            std::hint::cold_path();
+            self.pool().tell(Some(self.number()), &event());
+        }
     }
 
     #[cold]
-    pub(crate) fn tell_taken(&self) {
+    pub(in crate::worker) fn tell_taken(&self) {
         let mut is_observed = false;
-        self.worker().pool().ask_observers(|observer| is_observed |= observer.is_listening());
-        self.is_observed.set(is_observed);
-        self.worker().tell(|| Event::FiberTaken(self.id()));
-    }
-
-    /// Whether the jobs on this fiber are told of one by one.
-    #[inline]
-    pub fn is_observed(&self) -> bool {
-        self.is_observed.get()
+        self.pool().ask_observers(|observer| is_observed |= observer.is_listening());
+        self.fiber().is_observed.set(is_observed);
+        self.tell(|| Event::FiberTaken(self.fiber().id()));
     }
 
     /// Starts a run of the innermost activation's job, if it is observed.
     #[inline]
     pub fn span(&self, origin: impl FnOnce() -> Origin) -> Option<Span<'_>> {
-        self.is_observed().then(|| self.named_span(&self.name(), origin()))
+        let fiber = self.fiber();
+        fiber.is_observed.get().then(|| self.named_span(&fiber.name(), origin()))
     }
 
     #[inline]
     pub fn named_span(&self, name: &JobName, origin: Origin) -> Span<'_> {
-        let worker = self.worker();
-        let serial = worker.shared().counts.observed.bump() % (1 << SERIAL_BITS);
-        let id = RunId::new((worker.index() as u64) << SERIAL_BITS | serial).unwrap_or(RunId::MIN);
-        self.with_activation(|top| top.run.store(id.get(), Relaxed));
-        worker.tell(|| Event::Started { job: id, name, origin });
-        Span { fiber: self, id, outer: self.run.replace(Some(id)), is_pending: false }
+        let (fiber, serial) = (self.fiber(), self.counts().observed.bump() % (1 << SERIAL_BITS));
+        let id = RunId::new((self.number() as u64) << SERIAL_BITS | serial).unwrap_or(RunId::MIN);
+        fiber.top().set_run(id);
+        self.tell(|| Event::Started { job: id, name, origin });
+        Span { worker: self, id, outer: fiber.run.replace(Some(id)), is_pending: false }
     }
 
     /// Has the signals that `f` sends put down to `job`, which has just ended.
     #[inline]
-    pub(crate) fn on_behalf_of(&self, job: Option<RunId>, f: impl FnOnce()) {
-        let outer = self.run.replace(job);
+    pub(in crate::worker) fn on_behalf_of(&self, job: Option<RunId>, f: impl FnOnce()) {
+        let run = &self.fiber().run;
+        let outer = run.replace(job);
         f();
-        self.run.set(outer);
+        run.set(outer);
     }
 }

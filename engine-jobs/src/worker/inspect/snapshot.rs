@@ -1,151 +1,137 @@
-//! A look at every fiber from outside, with the workers held still.
+//! A look at every fiber of some pools, with their workers held still.
+#![allow(unsafe_code)]
 
-use std::ptr;
+use std::any::Any;
 
-use crate::base::atomic::{Acquire, Relaxed};
-use crate::base::biased::VisitorGuard;
+use crate::base::biased::{Biased, VisitorGuard};
 use crate::base::error::Error;
 use crate::base::list::List;
 use crate::base::name::JobName;
 use crate::worker::fiber::activation::Activation;
-use crate::worker::fiber::cancel::EVERY_WAIT;
 use crate::worker::fiber::control_block::Fiber;
-use crate::worker::sched::pool::{Pool, WorkerShared};
-use crate::worker::sched::wait::{Awaited, Site, Wait};
+use crate::worker::fiber::wait::{Awaited, Site, Wait};
+use crate::worker::sched::pool::Pool;
 
-/// While this exists no job starts, ends or resumes, though running jobs run on and may park (W4).
+/// Room for a snapshot, made ahead so that taking one allocates nothing.
+pub(crate) struct Snapshotter<'a>(Vec<VisitorGuard<'a, List<Fiber>>>);
+
+impl<'a> Snapshotter<'a> {
+    pub fn new(workers: usize) -> Self {
+        Self(Vec::with_capacity(workers))
+    }
+
+    /// During `f`, no job of `pools` starts, ends or resumes, though running jobs run on and may park
+    /// (W4). It must not run any of the user's code. The pools' workers are numbered in a row.
+    pub fn with<R>(
+        &mut self,
+        pools: impl Iterator<Item = &'a Pool>,
+        f: impl FnOnce(Snapshot<'_>) -> R,
+    ) -> R {
+        let mut pools = pools.peekable();
+        let first_worker = pools.peek().map_or(0, |pool| pool.limits.first_worker);
+        let workers = pools.flat_map(|pool| &pool.workers);
+        Biased::visit_all(workers.map(|worker| &**worker.live_fibers), &mut self.0);
+        let result = f(Snapshot { workers: &self.0, first_worker });
+        self.0.clear();
+        result
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(crate) struct Snapshot<'a> {
-    pool: &'a Pool,
-    rosters: &'a [VisitorGuard<'a, List<Fiber>>],
+    workers: &'a [VisitorGuard<'a, List<Fiber>>],
+    first_worker: usize,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn jobs(self) -> impl Iterator<Item = FiberView<'a>> + Clone {
+        self.workers.iter().zip(self.first_worker..).flat_map(|(fibers, worker)| {
+            // SAFETY: W4.
+            fibers.iter().filter_map(move |fiber| unsafe {
+                let fiber = fiber.as_ref();
+                Some(FiberView {
+                    worker,
+                    id: fiber.id(),
+                    top: fiber.try_top()?,
+                    wait: Wait::of(fiber),
+                })
+            })
+        })
+    }
 }
 
 /// One fiber that is inside a job.
 #[derive(Clone, Copy)]
 pub(crate) struct FiberView<'a> {
     pub worker: usize,
-    pool: &'a Pool,
-    fiber: *const Fiber,
+    id: usize,
     top: &'a Activation<'a>,
     wait: Option<&'a Wait<'a>>,
 }
 
-/// Room for a census, made ahead so that taking one allocates nothing.
-pub(crate) struct Snapshotter<'a> {
-    pool: &'a Pool,
-    rosters: Vec<VisitorGuard<'a, List<Fiber>>>,
-}
-
-impl<'a> Snapshotter<'a> {
-    pub fn new(pool: &'a Pool) -> Self {
-        Self { pool, rosters: Vec::with_capacity(pool.workers.len()) }
-    }
-
-    /// `f` must not run any of the user's code.
-    pub fn survey<R>(&mut self, f: impl FnOnce(&Snapshot<'_>) -> R) -> R {
-        self.rosters.extend(
-            self.pool.workers.iter().map(|shared: &WorkerShared| shared.live_fibers.visit()),
-        );
-        let result = f(&Snapshot { pool: self.pool, rosters: &self.rosters });
-        self.rosters.clear();
-        result
-    }
-}
-
-impl Snapshot<'_> {
-    pub fn caller_is_blocked(&self) -> bool {
-        self.pool.caller_is_blocked.load(Relaxed)
-    }
-
-    pub fn jobs(&self) -> impl Iterator<Item = FiberView<'_>> {
-        self.rosters.iter().enumerate().flat_map(move |(worker, live_fibers)| {
-            live_fibers.iter().filter_map(move |fiber| {
-                let fiber = fiber.as_ptr().cast_const();
-                // SAFETY: W4.
-                let (top, wait) = unsafe {
-                    (
-                        (*fiber).top.get().as_ref()?,
-                        (*fiber).wait.load(Acquire).cast::<Wait<'_>>().as_ref(),
-                    )
-                };
-                Some(FiberView { worker, pool: self.pool, fiber, top, wait })
-            })
-        })
-    }
-}
-
 impl FiberView<'_> {
     pub fn name(&self) -> JobName {
-        self.top.context.named.name()
+        self.top.inherited.named.name()
     }
 
-    /// What the job is parked on, and where.
-    pub fn waits_for(&self) -> Option<(Awaited, Option<Site>)> {
-        self.wait.map(|wait| (wait.awaited, wait.site))
+    pub fn local<T: Any>(&self) -> Option<&T> {
+        self.top.local()
     }
 
-    /// Whether it is background work that no frame is waiting for.
-    pub fn is_unhurried(&self) -> bool {
-        self.top.context.urgency.is_some_and(|urgency| urgency.rank.load(Relaxed) > 0)
+    /// What the job is parked on.
+    pub fn awaited(&self) -> Option<Awaited> {
+        self.wait.map(|wait| wait.awaited)
     }
 
-    /// Whether this is only the caller, waiting for its frame.
-    pub fn is_frame(&self) -> bool {
-        self.wait.is_some_and(|wait| matches!(wait.awaited, Awaited::Frame))
+    pub fn site(&self) -> Option<Site> {
+        self.wait?.site
     }
 
     /// Whether it waits for a signal that has not come.
     pub fn waits_for_a_signal(&self) -> bool {
-        let wait = self.wait.filter(|wait| !matches!(wait.awaited, Awaited::Sleep));
-        wait.and_then(|wait| wait.leaf).is_some_and(|leaf| leaf.waiter.is_queued())
+        self.wait.is_some_and(|wait| wait.awaited != Awaited::Sleep && wait.is_open())
     }
 
-    /// Whether this is the closure given to `enter`, or the caller's side of a frame.
+    /// As that, but not on behalf of its futures.
+    pub fn waits_for_a_primitive(&self) -> bool {
+        self.waits_for_a_signal()
+            && !matches!(self.awaited(), Some(Awaited::Futures | Awaited::Gate))
+    }
+
+    /// Whether it has no parent: it is the closure given to `enter`, say.
     pub fn is_root(&self) -> bool {
-        self.top.parent.is_none()
+        self.top.is_root()
     }
 
-    /// How many times this same wait has been aged.
-    pub fn age(&self) -> u32 {
-        self.wait.map_or(0, |wait| wait.age.get()[0])
+    pub fn is_under_failure(&self) -> bool {
+        self.top.is_under_failure()
     }
 
-    /// How many of those came after a failure of a job that it belongs with.
-    pub fn age_under_failure(&self) -> u32 {
-        self.wait.map_or(0, |wait| wait.age.get()[1])
-    }
-
-    pub fn grow_older(&self) {
-        let Some(wait) = self.wait else { return };
-        let [age, under_failure] = wait.age.get().map(|age| age.saturating_add(1));
-        let is_under_failure = self.waits_for_a_signal() && self.top.is_under_failure();
-        wait.age.set([age, if is_under_failure { under_failure } else { 0 }]);
+    /// How many rounds ago its wait was first asked this. `round` is above zero.
+    pub fn age(&self, round: u32) -> u32 {
+        let Some(wait) = self.wait else { return 0 };
+        wait.seen_in.update(|seen_in| if seen_in == 0 { round } else { seen_in });
+        round - wait.seen_in.get()
     }
 
     /// The address of something that must be released before this job can go on.
     pub fn needs(&self) -> Option<usize> {
-        let wait = self.wait?;
-        match wait.awaited {
-            Awaited::Children(group) => Some(group.addr()),
-            _ if !self.waits_for_a_signal() || wait.leaf?.deadline.is_some() => None,
-            Awaited::Counter | Awaited::ForeignTask => Some(ptr::from_ref(wait.leaf?.queue).addr()),
-            // SAFETY: the parked fiber borrows the mutex.
-            Awaited::Mutex(holder) => Some(unsafe { (*holder).load(Relaxed) }),
-            _ => None,
-        }
+        self.wait?.needs()
+    }
+
+    /// Whether its wait ends by itself in the end.
+    pub fn has_timer(&self) -> bool {
+        self.wait.is_some_and(|wait| wait.has_timer.get())
     }
 
     /// The addresses, as `needs` gives them, of what is not released until this job goes on.
-    pub fn holds(&self) -> impl Iterator<Item = usize> {
-        // SAFETY: W4.
-        std::iter::successors(Some(self.top), |activation| unsafe { activation.below.as_ref() })
-            .flat_map(|activation| [activation.group.addr(), activation.counter.addr()])
-            .filter(|&address| address != 0)
-            .chain([self.fiber.addr()])
+    pub fn holds(&self) -> impl Iterator<Item = usize> + use<'_> {
+        self.top.counts_held().chain([self.id])
     }
 
-    /// Has the job's worker end the wait with `error`, unless its signal comes first.
+    /// Ends the job's wait with `error`, unless its signal has come.
     pub fn fail(&self, error: Error) {
-        self.wait.inspect(|wait| wait.verdict.set(Some(Box::new(error))));
-        self.pool.review(self.worker, EVERY_WAIT);
+        // SAFETY: W4: the fiber cannot leave its wait during a snapshot.
+        self.wait.inspect(|wait| unsafe { wait.interrupt(Some(error)) });
     }
 }

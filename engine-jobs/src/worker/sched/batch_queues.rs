@@ -1,6 +1,7 @@
-//! Numbered pieces of planned work, each posted to the worker that should run it.
+//! The running frame's batches that are ready, each in the queue of the worker that should run it.
 //!
-//! A lower ticket is more urgent. What a ticket means is the business of the board's client.
+//! A batch is only a number here, and a lower one is more urgent. The frame's *runner* knows the rest.
+#![allow(unsafe_code)]
 
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
@@ -8,219 +9,222 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::pool::Pool;
 use super::worker::Worker;
 use crate::base::atomic::{
-    Acquire, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Relaxed, Release,
+    Acquire, AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Relaxed, Release, Tally,
 };
 use crate::base::bit_set::AtomicBitSet;
-use crate::base::threading::{Mutex, scaled};
-use crate::worker::fiber::control_block::Fiber;
+use crate::base::spin_lock::SpinLock;
+use crate::base::threading::scaled;
 use crate::worker::fiber::latch::Latch;
 
-/// Level `n` holds `SMALLEST << 2 * n` tickets.
+/// Size class `n` has room for `SMALLEST << 2 * n` batches.
 const SMALLEST: usize = scaled(256, 4);
-const LEVELS: usize = 13;
+const SIZE_CLASSES: usize = 13;
 
-/// Where a ticket is posted: a worker, and whether others may take it from there.
+/// Where work is posted: a worker, and whether others must leave it there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Placement {
     pub worker: u16,
     pub tied: bool,
 }
 
-pub(crate) trait FrameRunner: Sync {
-    /// Stays above zero for as long as any ticket is posted or yet to be posted.
-    fn latch(&self) -> &Latch;
-    /// Runs `ticket`, and maybe more. Returns how far to count the latch down.
-    fn serve(&self, fiber: &Fiber, ticket: usize) -> usize;
-    /// Looks for work that is ready although no ticket shows it, and returns where it is.
-    fn search(&self, worker: &Worker) -> Option<usize>;
-    /// Runs such work. Returns how far to count the latch down.
-    fn rescue(&self, fiber: &Fiber, place: usize) -> usize;
+/// The result of looking for a job that is ready although no batch shows it.
+#[derive(PartialEq)]
+pub(crate) enum Search {
+    Nothing,
+    /// There is one, but it is too soon to tell whether it has been left lying.
+    Again,
+    /// One is at this place.
+    Found(usize),
 }
 
-type ClientRef = &'static dyn FrameRunner;
+pub(crate) trait FrameRunner: Sync {
+    /// Stays above zero for as long as any batch is posted or yet to be posted.
+    fn latch(&self) -> &Latch;
+    /// Runs `batch`, and maybe more. Returns how far to count the latch down.
+    fn run(&self, worker: &Worker, batch: usize) -> usize;
+    fn search(&self, worker: &Worker) -> Search;
+    /// Runs what a search found. Returns how far to count the latch down.
+    fn rescue(&self, worker: &Worker, place: usize) -> usize;
+}
 
-/// A count on the client's latch, which keeps the client alive (W6).
-pub(crate) struct FrameRef(NonNull<dyn FrameRunner>);
+/// A count on a frame's latch, which keeps its runner alive (W6).
+pub(super) struct FrameRef {
+    runner: NonNull<dyn FrameRunner>,
+    counts: usize,
+}
 
 impl FrameRef {
-    pub fn client(&self) -> &dyn FrameRunner {
+    pub fn runner(&self) -> &dyn FrameRunner {
         // SAFETY: W6.
-        unsafe { self.0.as_ref() }
+        unsafe { self.runner.as_ref() }
     }
 
-    pub fn release(self, more: usize) {
-        let latch = ptr::from_ref(self.client().latch());
-        // SAFETY: W6; the client is not touched again.
-        unsafe { Latch::count_down(latch, 1 + more) };
+    pub fn run(mut self, worker: &Worker, batch: usize) {
+        self.counts += self.runner().run(worker, batch);
+    }
+
+    pub fn rescue(mut self, worker: &Worker, place: usize) {
+        self.counts += self.runner().rescue(worker, place);
     }
 }
 
-pub(crate) struct WorkerBatches {
+impl Drop for FrameRef {
+    fn drop(&mut self) {
+        let latch = ptr::from_ref(self.runner().latch());
+        // SAFETY: W6; the runner is not touched again.
+        unsafe { Latch::count_down(latch, self.counts) };
+    }
+}
+
+pub(super) struct WorkerBatches {
     pub tied: AtomicBitSet,
     pub shared: AtomicBitSet,
 }
 
-pub(crate) struct SizeClass {
-    pub desks: Box<[WorkerBatches]>,
-    /// Long work that a worker has turned down in order to stay free.
-    pub declined: AtomicBitSet,
+struct SizeClass {
+    workers: Box<[WorkerBatches]>,
+    /// Long batches that a worker has turned down in order to stay free.
+    declined: AtomicBitSet,
 }
 
 #[derive(Default)]
 struct ActiveFrame {
-    /// Published by the tickets, and by `hiding`.
-    client: AtomicPtr<ClientRef>,
-    /// Held to reach the client without a ticket, and to remove it.
-    lock: Mutex<()>,
-    /// A number unique to the client if it may hide work, and zero otherwise.
+    /// Published by the batches, and by `hiding`.
+    runner: AtomicPtr<&'static dyn FrameRunner>,
+    /// Held to reach the runner without a batch, and to remove it.
+    lock: SpinLock<()>,
+    /// A number unique to the frame if it may hide work, and zero otherwise.
     hiding: AtomicU64,
-    serial: AtomicU64,
+    serial: Tally,
+    /// What `hiding` was at the last look.
+    seen: AtomicU64,
 }
 
 pub(crate) struct BatchQueues {
     workers: usize,
-    /// A level is never freed or resized, so workers can poll without a lock.
-    levels: [OnceLock<SizeClass>; LEVELS],
-    level: AtomicUsize,
-    /// Set by a client that wants idle workers to search at once.
-    urgent: AtomicBool,
-    /// For how many microseconds the client may have no work for a worker that it needs again.
+    /// None is ever freed or resized, so workers can poll without a lock.
+    size_classes: [OnceLock<SizeClass>; SIZE_CLASSES],
+    size_class: AtomicUsize,
+    is_urgent: AtomicBool,
+    /// For how many microseconds the frame may have no work for a worker that it needs again.
     longest_gap: AtomicU32,
-    tenancy: CachePadded<ActiveFrame>,
+    frame: CachePadded<ActiveFrame>,
 }
 
 impl BatchQueues {
-    pub(crate) fn new(workers: usize) -> Self {
-        let (levels, level, urgent, longest_gap, tenancy) = Default::default();
-        let board = Self { workers, levels, level, urgent, longest_gap, tenancy };
-        board.make_room(0);
-        board
+    pub(super) fn new(workers: usize) -> Self {
+        let (size_classes, size_class, is_urgent, longest_gap, frame) = Default::default();
+        let queues = Self { workers, size_classes, size_class, is_urgent, longest_gap, frame };
+        queues.make_room(0);
+        queues
     }
 
-    fn make_room(&self, tickets: usize) {
-        let level = tickets.div_ceil(SMALLEST).next_power_of_two().ilog2().div_ceil(2) as usize;
-        let set = || AtomicBitSet::new(SMALLEST << (2 * level));
-        let desks =
-            || (0..self.workers).map(|_| WorkerBatches { tied: set(), shared: set() }).collect();
-        self.levels[level].get_or_init(|| SizeClass { desks: desks(), declined: set() });
-        if self.level.load(Relaxed) != level {
-            self.level.store(level, Release);
+    fn make_room(&self, batches: usize) {
+        let class = batches.div_ceil(SMALLEST).next_power_of_two().ilog2().div_ceil(2) as usize;
+        let set = || AtomicBitSet::new(SMALLEST << (2 * class));
+        let workers = (0..self.workers).map(|_| WorkerBatches { tied: set(), shared: set() });
+        self.size_classes[class]
+            .get_or_init(|| SizeClass { workers: workers.collect(), declined: set() });
+        if self.size_class.load(Relaxed) != class {
+            self.size_class.store(class, Release);
         }
     }
 
     #[inline]
-    pub(crate) fn desks(&self) -> &[WorkerBatches] {
-        &self.level().desks
+    fn size_class(&self) -> &SizeClass {
+        self.size_classes[self.size_class.load(Acquire)].get().expect("it is made, then chosen")
     }
 
     #[inline]
-    pub(crate) fn level(&self) -> &SizeClass {
-        self.levels[self.level.load(Acquire)].get().expect("a level is made before it is chosen")
+    pub(super) fn of_workers(&self) -> &[WorkerBatches] {
+        &self.size_class().workers
     }
 
-    /// Makes `client` the board's client, calls `start` and `watch`, and waits for the client's
-    /// latch, on which the caller holds one count and as many more as `start` returns.
+    #[inline]
+    pub(super) fn declined(&self) -> &AtomicBitSet {
+        &self.size_class().declined
+    }
+
+    /// Makes `runner` the active frame during `run`.
     ///
     /// # Safety
-    /// The board has no other client, and nothing here unwinds.
-    pub unsafe fn host(
+    /// There is no other, and `run` does not unwind, or return before the runner's latch is at zero.
+    pub(super) unsafe fn with_frame(
         &self,
-        fiber: &Fiber,
-        client: &dyn FrameRunner,
-        tickets: usize,
-        hides_work: bool,
-        start: impl FnOnce() -> usize,
-        watch: impl FnOnce(),
+        runner: &dyn FrameRunner,
+        (batches, hides_work, longest_gap): (usize, bool, u32),
+        run: impl FnOnce(),
     ) {
-        self.make_room(tickets);
-        let tenancy = &*self.tenancy;
-        tenancy.client.store((&raw const client).cast_mut().cast(), Relaxed);
+        let frame = &*self.frame;
+        self.make_room(batches);
+        self.expect_gaps(longest_gap);
+        frame.runner.store((&raw const runner).cast_mut().cast(), Relaxed);
         if hides_work {
-            tenancy.serial.store(tenancy.serial.load(Relaxed) + 1, Relaxed);
-            tenancy.hiding.store(tenancy.serial.load(Relaxed), Release);
-            fiber.worker().pool().sleepers.ensure_watcher();
+            frame.hiding.store(frame.serial.bump(), Release);
         }
-        let finished = start();
-        // Waiting for the frame is no reason to keep the worker free.
-        let parked_for_jobs = &fiber.worker().fibers_in_frames;
-        parked_for_jobs.set(parked_for_jobs.get() - 1);
-        watch();
-        client.latch().wait_for_frame(fiber, 1 + finished);
-        parked_for_jobs.set(parked_for_jobs.get() + 1);
-        let _no_searcher = tenancy.lock.lock();
-        tenancy.hiding.store(0, Relaxed);
-        tenancy.client.store(ptr::null_mut(), Relaxed);
+        run();
+        frame.lock.with(|()| frame.hiding.store(0, Relaxed));
         if self.is_urgent() {
-            self.urgent.store(false, Relaxed);
+            self.is_urgent.store(false, Relaxed);
         }
         self.expect_gaps(0);
     }
 
-    /// Keeps idle workers awake for `micros`, until the next client has ended.
-    pub fn expect_gaps(&self, micros: u32) {
+    fn expect_gaps(&self, micros: u32) {
         if self.longest_gap.load(Relaxed) != micros {
             self.longest_gap.store(micros, Relaxed);
         }
     }
 
-    pub(crate) fn longest_gap(&self) -> Duration {
+    pub(super) fn longest_gap(&self) -> Duration {
         Duration::from_micros(self.longest_gap.load(Relaxed).into())
     }
 
-    pub(crate) fn hiding(&self) -> Option<u64> {
-        Some(self.tenancy.hiding.load(Acquire)).filter(|&serial| serial != 0)
+    pub(super) fn hides_work(&self) -> bool {
+        self.frame.hiding.load(Relaxed) != 0
     }
 
+    /// Whether the frame is the one that it was when this was last asked.
+    pub(super) fn is_lingering(&self) -> bool {
+        let hiding = self.frame.hiding.load(Relaxed);
+        self.frame.seen.swap(hiding, Relaxed) == hiding
+    }
+
+    /// Has idle workers search the frame at once, from now until it ends.
     pub fn set_urgent(&self) {
-        self.urgent.store(true, Relaxed);
+        self.is_urgent.store(true, Relaxed);
     }
 
-    pub(crate) fn is_urgent(&self) -> bool {
-        self.urgent.load(Relaxed)
+    pub(super) fn is_urgent(&self) -> bool {
+        self.is_urgent.load(Relaxed)
     }
 
-    /// A hold on the client, if it hides work and has not finished.
-    pub(crate) fn try_hold(&self) -> Option<FrameRef> {
-        let _not_removed = self.tenancy.lock.lock();
-        // It may be a later client than the one that the caller saw hiding work.
-        self.hiding()?;
-        // SAFETY: `host` takes the lock before it lets the client go.
-        let client = *unsafe { self.tenancy.client.load(Relaxed).as_ref()? };
-        client.latch().try_add().then(|| FrameRef(client.into()))
+    /// # Safety
+    /// There is an active frame, and the caller has added a count to its latch, or will before
+    /// that can reach zero.
+    unsafe fn runner(&self) -> NonNull<dyn FrameRunner> {
+        // SAFETY: the caller's promise.
+        unsafe { *self.frame.runner.load(Relaxed) }.into()
     }
 
-    /// The most urgent ticket that anyone may take, and whose it is.
-    pub(crate) fn first_shared(&self) -> Option<(usize, usize)> {
-        let desks = self.desks().iter().enumerate();
-        desks.filter_map(|(worker, desk)| Some((desk.shared.first()?, worker))).min()
+    /// # Safety
+    /// The caller has claimed a batch, which keeps the latch above zero (W6).
+    pub(super) unsafe fn frame_of_batch(&self) -> FrameRef {
+        // SAFETY: the caller's promise.
+        let frame = FrameRef { runner: unsafe { self.runner() }, counts: 1 };
+        frame.runner().latch().add();
+        frame
     }
-}
 
-impl Pool {
-    pub fn post(&self, placement: Placement, ticket: usize) {
-        let worker = usize::from(placement.worker);
-        let desk = &self.board.desks()[worker];
-        if placement.tied {
-            desk.tied.insert(ticket);
-            self.sleepers.wake(worker);
-        } else {
-            desk.shared.insert(ticket);
-            self.sleepers.wake_one(worker);
-        }
-    }
-}
-
-impl Fiber {
-    /// Serves a ticket that this worker has claimed.
-    pub(crate) fn serve(&self, ticket: usize) {
-        // SAFETY: W6: the claimed ticket keeps the latch above zero.
-        let client = unsafe { *self.worker().pool().board.tenancy.client.load(Relaxed) };
-        client.latch().add();
-        let hold = FrameRef(client.into());
-        let finished = hold.client().serve(self, ticket);
-        hold.release(finished);
+    /// The frame, if it hides work and has not finished.
+    pub(super) fn hiding_frame(&self) -> Option<FrameRef> {
+        self.hides_work().then_some(())?;
+        // SAFETY: `with_frame` takes the lock to clear `hiding` before it lets the runner go.
+        self.frame.lock.with(|()| unsafe {
+            let runner = (self.frame.hiding.load(Acquire) != 0).then(|| self.runner())?;
+            runner.as_ref().latch().try_add().then(|| FrameRef { runner, counts: 1 })
+        })
     }
 }

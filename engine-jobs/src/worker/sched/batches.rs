@@ -1,61 +1,94 @@
-//! Which ticket a worker takes next, and when it would rather take none.
+//! Running a frame: which batch a worker takes next, and when it would rather take none.
+#![allow(unsafe_code)]
 
 use std::time::{Duration, Instant};
 
-use super::batch_queues::{Placement, WorkerBatches};
-use super::worker::Worker;
+use super::batch_queues::{FrameRunner, Placement, WorkerBatches};
+use super::sources::Source;
+use super::worker::{KeepFree, Worker};
 use crate::base::bit_set::AtomicBitSet;
-use crate::base::threading;
-use crate::worker::fiber::control_block::Fiber;
-
-/// A fiber cannot move, and neither can a tied job. So a worker that expects either to need it soon
-/// leaves long tickets to the others, for a while.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct KeepFree {
-    until: Option<Instant>,
-    /// What it was kept free for. Once that has kept it waiting in vain, it does not again.
-    reason: Option<(u64, u64)>,
-}
+use crate::base::threading::now;
 
 impl Worker {
+    /// Makes `runner` the pool's frame, which has so many batches, may hide work, and may leave a
+    /// worker idle for so many microseconds. Then calls `start`, and `wait` with its result.
+    ///
+    /// # Safety
+    /// The pool has no other frame. Neither call unwinds, and `wait` waits for the runner's latch.
+    pub unsafe fn run_frame<T>(
+        &self,
+        runner: &dyn FrameRunner,
+        shape @ (_, hides_work, _): (usize, bool, u32),
+        start: impl FnOnce() -> T,
+        wait: impl FnOnce(T),
+    ) {
+        let run = || {
+            if hides_work {
+                self.pool().sleepers.ensure_watcher();
+            }
+            let started = start();
+            // Waiting for the frame is no reason to keep the worker free.
+            self.state.fibers_in_jobs.update(|count| count - 1);
+            wait(started);
+            self.state.fibers_in_jobs.update(|count| count + 1);
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.pool().batches.with_frame(runner, shape, run) };
+    }
+
+    /// For a batch of the running frame that has become ready.
+    pub fn post(&self, place: Placement, batch: usize) {
+        let queues = &self.pool().batches.of_workers()[usize::from(place.worker)];
+        if place.tied { &queues.tied } else { &queues.shared }.insert(batch);
+        self.pool().wake_for(place);
+    }
+
+    /// Runs a batch that this worker has claimed.
+    pub(super) fn run_batch(&self, batch: usize) {
+        // SAFETY: only `claim_batch` gives out the numbers that come here.
+        unsafe { self.pool().batches.frame_of_batch() }.run(self, batch);
+    }
+
     #[inline]
-    fn desk(&self) -> &WorkerBatches {
-        &self.pool().board.desks()[self.index()]
+    fn own_batches(&self) -> &WorkerBatches {
+        &self.pool().batches.of_workers()[self.index()]
     }
 
-    /// Whether jobs of the frame are suspended here, on other fibers than `running`.
-    pub fn has_suspended_jobs(&self, running: &Fiber) -> bool {
-        self.fibers_in_frames.get() > usize::from(!running.top.get().is_null())
+    /// Whether jobs are suspended here.
+    pub fn has_suspended_jobs(&self) -> bool {
+        self.state.fibers_in_jobs.get() > usize::from(self.is_in_job())
     }
 
-    /// Passes a claimed ticket to the other workers, unless this one has already waited `patience`
-    /// since its last fiber resumed. Returns whether it did.
-    pub fn decline(&self, ticket: usize, patience: Duration) -> bool {
-        let pool = self.pool();
-        let reason = Some((pool.call_number(), self.shared().counts.switches.get()));
-        if self.reserve.get().reason != reason {
-            self.reserve.set(KeepFree { until: Some(threading::now() + patience), reason });
+    fn keep_free_since(&self) -> Option<(u64, u64)> {
+        Some((self.pool().calls.number(), self.counts().switches.get()))
+    }
+
+    /// Passes a claimed batch to the other workers, unless this one has already stayed free for
+    /// `patience` since its last fiber resumed. Returns whether it did.
+    pub fn decline(&self, batch: usize, patience: Duration) -> bool {
+        let since = self.keep_free_since();
+        if self.keep_free.get().since != since {
+            self.keep_free.set(KeepFree { until: Some(now() + patience), since });
         }
         let declines = self.kept_free_until().is_some();
         if declines {
-            pool.board.level().declined.insert(ticket);
-            pool.sleepers.wake_one(self.index());
+            self.pool().batches.declined().insert(batch);
+            self.pool().sleepers.wake_one(self.index());
         }
         declines
     }
 
-    /// What the worker was kept free for has come.
-    pub fn end_reserve(&self) {
-        self.reserve.take();
+    /// Call when the tied job that the worker was kept free for has come.
+    pub fn stop_keeping_free(&self) {
+        self.keep_free.take();
     }
 
     #[inline]
     pub fn kept_free_until(&self) -> Option<Instant> {
-        let KeepFree { until, reason } = self.reserve.get();
-        let now = || (self.pool().call_number(), self.shared().counts.switches.get());
-        let holds = until? > threading::now() && reason == Some(now());
+        let KeepFree { until, since } = self.keep_free.get();
+        let holds = until? > now() && since == self.keep_free_since();
         if !holds {
-            self.reserve.set(KeepFree { until: None, reason });
+            self.keep_free.set(KeepFree { until: None, since });
         }
         until.filter(|_| holds)
     }
@@ -63,49 +96,43 @@ impl Worker {
     /// The sets that this worker takes from without stealing, in order.
     #[inline]
     fn own_sets(&self) -> impl Iterator<Item = &AtomicBitSet> {
-        let declined = &self.pool().board.level().declined;
-        let declined = self.kept_free_until().is_none().then_some(declined);
-        [Some(&self.desk().tied), declined, Some(&self.desk().shared)].into_iter().flatten()
+        let declined = self.kept_free_until().is_none().then(|| self.pool().batches.declined());
+        let WorkerBatches { tied, shared } = self.own_batches();
+        [Some(tied), declined, Some(shared)].into_iter().flatten()
     }
 
-    pub(crate) fn has_own_ticket(&self) -> bool {
+    pub(super) fn has_own_batch(&self) -> bool {
         self.own_sets().any(|set| set.first().is_some())
     }
 
-    fn claim(&self, set: &AtomicBitSet, ticket: usize) -> bool {
-        let claimed = set.claim(ticket);
-        // A claim can hide other tickets for a moment, from a worker that then falls asleep.
-        if claimed && self.pool().sleepers.sleepers() > 0 && set.first().is_some() {
-            self.pool().sleepers.wake_one(self.index());
+    pub(super) fn claim_batch(&self, set: &AtomicBitSet, batch: usize) -> bool {
+        let (is_claimed, sleepers) = (set.claim(batch), &self.pool().sleepers);
+        // A claim can hide other batches for a moment, from a worker that then falls asleep.
+        if is_claimed && sleepers.count() > 0 && set.first().is_some() {
+            sleepers.wake_one(self.index());
         }
-        claimed
+        is_claimed
     }
 
-    pub(crate) fn take_own_ticket(&self) -> Option<usize> {
+    pub(super) fn take_own_batch(&self) -> Option<usize> {
         self.own_sets().find_map(|set| {
-            std::iter::from_fn(|| set.first()).find(|&ticket| self.claim(set, ticket))
+            std::iter::from_fn(|| set.first()).find(|&batch| self.claim_batch(set, batch))
         })
     }
 
-    pub(crate) fn steal_ticket(&self, ticket: usize, owner: usize) -> bool {
-        let set = &self.pool().board.desks()[owner].shared;
-        // The level may have changed, and be smaller, since the ticket was seen.
-        set.first() == Some(ticket) && self.claim(set, ticket)
-    }
-
-    /// The next ticket for a client that is being served, unless the worker is needed elsewhere.
-    /// `kept` is a ticket for this worker that has not been posted, to spare the trip.
-    pub fn next_ticket(&self, kept: Option<(Placement, usize)>) -> Option<usize> {
-        let needed = self.is_needed_by_fibers() || self.has_urgent_errand();
-        if let Some((placement, ticket)) = kept {
-            let desk = self.desk();
-            let outranked = !placement.tied
-                && (desk.tied.first().is_some() || desk.shared.first().is_some_and(|t| t < ticket));
-            if !needed && !outranked {
-                return Some(ticket);
+    /// The next batch of the frame that this worker is in, unless it is needed elsewhere. `kept` is
+    /// one for this worker that has not been posted, to spare the trip.
+    pub fn next_batch(&self, kept: Option<(Placement, usize)>) -> Option<usize> {
+        let is_needed = self.is_needed_before(Source::Batches);
+        if let Some((place, batch)) = kept {
+            let WorkerBatches { tied, shared } = self.own_batches();
+            let is_outranked = !place.tied
+                && (tied.first().is_some() || shared.first().is_some_and(|first| first < batch));
+            if !is_needed && !is_outranked {
+                return Some(batch);
             }
-            self.pool().post(placement, ticket);
+            self.post(place, batch);
         }
-        if needed { None } else { self.take_own_ticket() }
+        if is_needed { None } else { self.take_own_batch() }
     }
 }

@@ -1,13 +1,21 @@
-//! Workers: finding jobs and running them.
+//! The scheduler: where jobs wait to start, and how a worker finds and runs them.
+//!
+//! `worker` and `pool` hold the state. Each other file adds one group of methods to them; start
+//! reading at `run_loop` and `sources`.
 
-pub(super) mod background;
 pub(super) mod batch_queues;
-pub(super) mod batches;
-pub(super) mod call;
-pub(super) mod interrupt;
+mod batches;
+mod call;
+mod children;
+mod idle;
 pub(super) mod job;
-pub(super) mod out_of_stacks;
+mod join;
+pub(super) mod limits;
+mod out_of_stacks;
 pub(super) mod pool;
-pub(super) mod steal;
-pub(super) mod wait;
+mod run_loop;
+mod sources;
+mod stacks;
+mod steal;
+mod suspend;
 pub(super) mod worker;

@@ -1,106 +1,87 @@
-//! A worker that has no stack to start a job on: back-pressure first, then errors.
+//! A worker that has no stack to start a job on. It waits for one, until the watchdog finds that
+//! none will come; then it fails waits.
+#![allow(unsafe_code)]
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::worker::Worker;
+use super::sources::Reach;
+use super::worker::{Turn, Worker};
 use crate::base::atomic::Relaxed;
 use crate::base::error::{Error, ErrorKind};
 use crate::base::stack::Stack;
-use crate::base::threading::{self, thread};
-use crate::worker::fiber::ready::ReadyList;
-use crate::worker::idle::sleepers::Sleeper;
+use crate::base::threading::{earliest, now, thread};
+use crate::worker::fiber::wait::{Awaited, Wait};
 
-const SPINS: u32 = 200;
-const NAP: Duration = Duration::from_micros(200);
-/// How long no job may start anywhere before waiting is given up: when nothing else moves either,
-/// and when jobs run, poll or have timers, and so may yet free a stack.
-const PATIENCE_WHEN_STILL: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(5);
-/// A longer gap between two checks counts as this much, so a debugger's pause fails no frame.
-const LONGEST_GAP: Duration = Duration::from_millis(10);
-
-/// How long a worker has needed a stack with no job starting anywhere. It outlasts one wait, since
-/// fibers that poll keep interrupting those.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct StackShortage {
-    checked_at: Option<Instant>,
-    jobs_started: u64,
-    progress: u64,
-    lasted: Duration,
-    still_for: Duration,
-}
+const YIELDS: u32 = 200;
+const NAP: Duration = Duration::from_micros(500);
 
 impl Worker {
     /// Returns a stack, or `None` once one of this worker's fibers is ready.
     #[cold]
-    pub(crate) fn wait_for_a_stack(&self) -> Option<Stack> {
+    pub(super) fn wait_for_a_stack(&self) -> Option<Stack> {
         let pool = self.pool();
-        pool.starved.fetch_add(1, Relaxed);
-        let mut spins = 0;
-        let stack = loop {
+        for tries in 0u64.. {
             self.poll();
-            if let Some(stack) = self.take_stack() {
-                break Some(stack);
+            if let stack @ Some(_) = self.fibers.take_stack() {
+                return stack;
             }
-            if self.famine_is_hopeless()
-                && !self.fail_newest_wait(self.out_of_fibers())
-                && let Some(stack) = pool.stacks.take_past_limit()
+            if self.sees(Reach::Own) || self.sees(Reach::Stolen) || self.could_rescue() {
+                self.counts().shortages.bump();
+                if pool.trouble.is_out_of_stacks.load(Relaxed)
+                    && !self.fail_newest_wait()
+                    && let stack @ Some(_) = pool.memory.stacks.take_past_limit()
+                {
+                    // No wait here is left to fail, so this is the only way on.
+                    return stack;
+                }
+            }
+            if let Some(Turn::Resume(woken)) = self.feed.as_ref().and_then(|f| f.take(self, false))
             {
-                // No wait here can fail, so this is the only way on.
-                break Some(stack);
+                self.fibers.ready().push(woken);
             }
-            if let Some(fiber) = self.ready[1..].iter().find_map(ReadyList::pop) {
-                // SAFETY: it has just left its list.
-                unsafe { self.ready[0].push(fiber) };
+            if self.has_ready() || self.is_finished() {
+                break;
             }
-            if self.pumping.get().is_some_and(|(end, first)| !first && end <= threading::now()) {
-                self.finished.set(true);
+            if tries < YIELDS.into() {
+                thread::yield_now();
+            } else {
+                let until = earliest(self.timers.borrow().first(), Some(now() + NAP));
+                pool.sleepers.mailbox(self.index()).sleep(|| Some(until));
             }
-            self.pumping.set(self.pumping.get().map(|(end, _)| (end, false)));
-            if self.has_ready() || self.finished.get() {
-                break None;
-            }
-            spins += 1;
-            if spins < SPINS { thread::yield_now() } else { thread::sleep(NAP) }
-        };
-        pool.starved.fetch_sub(1, Relaxed);
-        stack
+        }
+        None
     }
 
-    fn famine_is_hopeless(&self) -> bool {
-        let (pool, old, now) = (self.pool(), self.famine.get(), threading::now());
-        let has_errand = self.has_background_work() || self.has_errand_for_caller();
-        if !self.sees_unstarted_work() && !self.sees_hidden_work() && !has_errand {
-            return false;
-        }
-        let gap = old.checked_at.map_or(Duration::ZERO, |then| (now - then).min(LONGEST_GAP));
-        let (jobs_started, progress) = (pool.jobs_started().max(old.jobs_started), pool.progress());
-        let is_still = pool.sleepers.sleepers() + pool.starved.load(Relaxed) >= pool.workers.len()
-            && self.timed_waits.borrow().is_empty();
-        let lasted =
-            if jobs_started == old.jobs_started { old.lasted + gap } else { Duration::ZERO };
-        let still_for = match progress == old.progress {
-            true => old.still_for + gap * u32::from(is_still),
-            false => Duration::ZERO,
-        };
-        self.famine.set(StackShortage {
-            checked_at: Some(now),
-            jobs_started,
-            progress,
-            lasted,
-            still_for,
-        });
-        if still_for > PATIENCE_WHEN_STILL || lasted > PATIENCE {
-            pool.exhausted.store(true, Relaxed);
-        }
-        pool.exhausted.load(Relaxed)
+    fn could_rescue(&self) -> bool {
+        self.pool().workers.iter().any(|other| other.victim.has_hidden())
+            || self.search_frame().is_some()
+    }
+
+    /// Returns false if there is none. A job that waits again after such a failure is left alone.
+    fn fail_newest_wait(&self) -> bool {
+        use Awaited::{ForeignTask, Futures, Gate, Sleep};
+        let error = self.out_of_fibers();
+        // SAFETY: W4: the fibers are ours, and we hold the lock.
+        self.fibers.with_live(|live| unsafe {
+            let can_fail = |wait: &&Wait<'_>| {
+                wait.is_open() && !matches!(wait.awaited, Sleep | Futures | Gate | ForeignTask)
+            };
+            let newest = (live.iter_back().take_while(|fiber| !fiber.as_ref().was_refused.get()))
+                .find_map(|fiber| Some((fiber, Wait::of(fiber.as_ref()).filter(can_fail)?)));
+            let Some((fiber, wait)) = newest else { return false };
+            wait.interrupt(Some(error));
+            fiber.as_ref().was_refused.set(true);
+            live.remove(fiber);
+            live.push_front(fiber);
+            true
+        })
     }
 
     fn out_of_fibers(&self) -> Error {
         let limit = self.pool().limits.max_fibers;
         let text = "could not go on waiting: every fiber is waiting and other jobs cannot start";
         let error = |advice| Error::new(ErrorKind::OverBudget, format!("{text}; {advice}"));
-        match self.pool().stacks.refusal() {
+        match self.pool().memory.stacks.refusal() {
             None => error(format!("raise `max_fibers`, which is {limit}")),
             Some((stacks, cause)) => {
                 error(format!("`max_fibers` is {limit}, but there is memory for {stacks} stacks"))

@@ -1,203 +1,102 @@
-//! Finding other workers' work: stealing what is offered, and rescuing what lies hidden.
+//! Taking other workers' work: stealing what is in plain sight, and rescuing what lies hidden.
+#![allow(unsafe_code)]
 
-use std::cell::Cell;
-use std::ptr::NonNull;
-use std::time::{Duration, Instant};
-
-use super::batch_queues::FrameRef;
-use super::job::Job;
+use super::batch_queues::{FrameRef, Search};
+use super::job::JobRef;
 use super::worker::Worker;
 use crate::base::event::Event;
-use crate::base::threading::{self, scaled};
-use crate::worker::fiber::control_block::Fiber;
-use crate::worker::idle::sleepers::Sleeper;
-
-/// Work that stays hidden between two looks, at least this far apart, is rescued.
-const LOOK_PERIOD: Duration = Duration::from_micros(20);
-/// The watcher gives up after seeing nothing hidden this many times in a row.
-const QUIET_LOOKS: u32 = scaled(4, 1);
-
-/// What a worker saw when it last looked at the others.
-pub(crate) struct StealState {
-    at: Cell<Instant>,
-    /// For each worker's two queues.
-    hidden_jobs: Box<[[Cell<Option<usize>>; 2]]>,
-    hiding_client: Cell<Option<u64>>,
-    quiet_looks: Cell<u32>,
-    /// `Sleepers::sleep_epoch` before the last search made with all the others asleep.
-    pub searched_alone_at: Cell<Option<usize>>,
-    ticket: Cell<Option<(usize, usize)>>,
-    /// A worker that had relays to deliver. Like a ticket's owner, it gets one round.
-    relays: Cell<Option<usize>>,
-    last_victim: Cell<usize>,
-}
-
-impl StealState {
-    pub fn new(workers: usize) -> Self {
-        Self {
-            at: Cell::new(threading::now()),
-            hidden_jobs: vec![Default::default(); workers].into(),
-            hiding_client: Cell::new(None),
-            quiet_looks: Cell::new(QUIET_LOOKS),
-            searched_alone_at: Cell::new(None),
-            ticket: Cell::new(None),
-            relays: Cell::new(None),
-            last_victim: Cell::new(0),
-        }
-    }
-
-    pub fn is_due(&self, now: Instant) -> bool {
-        now - self.at.get() >= LOOK_PERIOD
-    }
-
-    pub fn wants_watch(&self) -> bool {
-        self.quiet_looks.get() < QUIET_LOOKS
-    }
-
-    pub fn stand_down(&self) {
-        self.quiet_looks.set(QUIET_LOOKS);
-    }
-
-    pub fn forget_ticket(&self) {
-        self.ticket.set(None);
-    }
-}
-
-pub(crate) enum Found {
-    /// Something that the worker's own loop will see.
-    Own,
-    Job(NonNull<Job>),
-    Ticket(usize),
-    Hidden(FrameRef, usize),
-    Background,
-}
 
 impl Worker {
-    pub(crate) fn count_steal(&self, victim: usize) {
-        self.shared().counts.steals.bump();
-        self.tell(|| Event::Stole(victim));
+    /// Tries each other worker once, starting where it last had luck.
+    #[inline]
+    fn find_victim<T>(&self, mut attempt: impl FnMut(usize) -> Option<T>) -> Option<(usize, T)> {
+        let (first, workers) = (self.steal.last_victim.get(), self.pool().limits.workers);
+        let victims = (first..workers).chain(0..first).filter(|&victim| victim != self.index());
+        victims.into_iter().find_map(|victim| Some((victim, attempt(victim)?)))
     }
 
-    pub(crate) fn steal(&self) -> Option<Found> {
-        let (workers, lookout) = (&self.pool().workers, &self.lookout);
-        let first = lookout.last_victim.get();
-        let victims = (first..workers.len()).chain(0..first);
-        for victim in victims.filter(|&victim| workers[victim].victims[0].has_offer()) {
-            if let Some(job) = self.steal_job(&workers[victim], 0) {
-                self.count_steal(victim);
-                lookout.last_victim.set(victim);
-                return Some(Found::Job(job));
-            }
+    fn count_steal<T>(&self, (victim, loot): (usize, T)) -> T {
+        self.steal.last_victim.set(victim);
+        self.counts().steals.bump();
+        self.tell(|| Event::Stole(self.pool().limits.first_worker + victim));
+        loot
+    }
+
+    pub(super) fn steal_child(&self) -> Option<JobRef> {
+        let stolen = self.find_victim(|victim| {
+            let victim = &self.pool().workers[victim].victim;
+            victim.has_offer().then(|| self.queue.steal(victim))?
+        })?;
+        self.share();
+        // SAFETY: it went into the queue as a `JobRef`.
+        Some(unsafe { JobRef::new(self.count_steal(stolen)) })
+    }
+
+    pub(super) fn steal_future(&self) -> Option<JobRef> {
+        self.find_victim(|victim| self.take_from_inbox(victim, false))
+            .map(|it| self.count_steal(it))
+    }
+
+    pub(super) fn find_fired_futures(&self) -> Option<usize> {
+        let fired = &self.pool().fired_groups;
+        self.find_victim(|victim| fired.has_futures(victim).then_some(())).map(|found| found.0)
+    }
+
+    pub(super) fn deliver_for_another(&self) -> bool {
+        let seen = self.find_fired_futures();
+        let owner = self.steal.fired.replace(seen).filter(|&before| Some(before) == seen);
+        owner.inspect(|&owner| self.pool().fired_groups.deliver(owner, true)).is_some()
+    }
+
+    /// Another worker, and the most urgent of its batches that anyone may take.
+    pub(super) fn find_shared_batch(&self) -> Option<(usize, usize)> {
+        let queues = self.pool().batches.of_workers();
+        self.find_victim(|victim| queues[victim].shared.first())
+    }
+
+    /// A batch's owner gets one round to take it, since its cache has the data.
+    pub(super) fn steal_batch(&self) -> Option<usize> {
+        let queues = self.pool().batches.of_workers();
+        let is_still_there = |&(owner, batch): &(usize, usize)| {
+            let shared = &queues[owner].shared;
+            shared.first() == Some(batch) && self.claim_batch(shared, batch)
+        };
+        let stolen = self.steal.batch.take().filter(is_still_there);
+        if stolen.is_none() {
+            self.steal.batch.set(self.find_shared_batch());
         }
-        let has_relays = workers.iter().position(|shared| shared.relays.has_any());
-        if let Some(owner) =
-            lookout.relays.replace(has_relays).filter(|&then| Some(then) == has_relays)
-            && let Some(relay) = workers[owner].relays.take()
-        {
-            // SAFETY: relays live for ever.
-            unsafe { relay.as_ref() }.deliver();
-            return Some(Found::Own);
-        }
-        // A ticket's owner gets one round to take it, since its cache has the data.
-        let seen = self.pool().board.first_shared();
-        let (ticket, owner) = lookout.ticket.replace(seen).filter(|&then| Some(then) == seen)?;
-        lookout.forget_ticket();
-        self.steal_ticket(ticket, owner).then(|| {
-            self.count_steal(owner);
-            Found::Ticket(ticket)
-        })
+        stolen.map(|stolen| self.count_steal(stolen))
     }
 
-    /// Compares the hidden work with the last look's, and takes what has been left lying.
-    pub(crate) fn look(&self, now: Instant, may_search: bool) -> Option<Found> {
-        let (pool, lookout) = (self.pool(), &self.lookout);
-        lookout.at.set(now);
-        let quiet_looks = lookout.quiet_looks.get().saturating_add(1);
-        lookout.quiet_looks.set(if self.sees_hidden_work() { 0 } else { quiet_looks });
-        if !self.takes_background() {
-            // It cannot rescue these, but it can offer more of its own.
-            self.share(self.background_queue());
-        }
-        for (class, queue) in
-            self.queues.iter().enumerate().take(1 + usize::from(self.takes_background()))
-        {
-            for (owner, (shared, then)) in pool.workers.iter().zip(&lookout.hidden_jobs).enumerate()
-            {
-                let (victim, oldest) =
-                    (&shared.victims[class], shared.victims[class].oldest_hidden());
-                if then[class].replace(oldest) == oldest
-                    && oldest.is_some()
-                    && queue.is_empty()
-                    && queue.rescue(victim)
-                {
-                    self.count_steal(owner);
-                    self.share(queue);
-                    return Some(Found::Own);
-                }
-            }
-        }
-        let client = pool.board.hiding();
-        let lingering = lookout.hiding_client.replace(client) == client;
-        (lingering && may_search).then(|| self.search())?
-    }
-
-    pub(crate) fn look_if_due(&self) -> Option<Found> {
-        let now = self.sees_hidden_work().then(threading::now)?;
-        self.lookout.is_due(now).then(|| self.look(now, true))?
-    }
-
-    fn search(&self) -> Option<Found> {
-        let board = &self.pool().board;
-        let hold = board.hiding().and_then(|_| board.try_hold())?;
-        match hold.client().search(self) {
-            Some(place) => Some(Found::Hidden(hold, place)),
-            None => {
-                hold.release(0);
-                None
-            }
-        }
-    }
-
-    pub(crate) fn search_if_urgent(&self) -> Option<Found> {
-        (self.pool().workers.len() == 1 || self.pool().board.is_urgent()).then(|| self.search())?
-    }
-
-    /// With all the others asleep, nobody else is going to uncover the work (W8).
-    pub(crate) fn search_if_alone(&self) -> Option<Found> {
+    /// Moves here the hidden children of a worker that has not touched them since the last look.
+    pub(super) fn rescue_children(&self) -> bool {
         let pool = self.pool();
-        let sleep_epoch = Some(pool.sleepers.sleep_epoch())
-            .filter(|_| pool.sleepers.sleepers() + 1 >= pool.workers.len());
-        // A worker that is kept free passes over long jobs, and may be let off before it sleeps.
-        self.lookout
-            .searched_alone_at
-            .set(sleep_epoch.filter(|_| self.kept_free_until().is_none()));
-        sleep_epoch.and_then(|_| self.search())
-    }
-}
-
-impl Fiber {
-    /// One quick round for a worker that has ready fibers, and so never idles.
-    pub(crate) fn glance_for_work(&self) {
-        let worker = self.worker();
-        let found = worker.steal().or_else(|| worker.search_if_urgent());
-        if let Some(found) = found.or_else(|| worker.look_if_due()) {
-            // Rescued jobs are now in our queue, and still owed their turn.
-            worker.owes_a_turn.set(matches!(found, Found::Own));
-            self.run_found(found);
-        }
+        let rescue = |victim: usize| {
+            let victim = &pool.workers[victim].victim;
+            (victim.is_stuck() && self.queue.rescue(victim)).then_some(())
+        };
+        let rescued =
+            (self.queue.is_empty() && pool.looks[0].allows()).then(|| self.find_victim(rescue));
+        rescued.flatten().map(|rescued| (self.count_steal(rescued), self.share())).is_some()
     }
 
-    pub(crate) fn run_found(&self, found: Found) {
-        match found {
-            Found::Own => {}
-            // SAFETY: we stole it from a queue.
-            Found::Job(job) => unsafe { self.execute(job) },
-            Found::Ticket(ticket) => self.serve(ticket),
-            Found::Hidden(hold, place) => {
-                let finished = hold.client().rescue(self, place);
-                hold.release(finished);
-            }
-            Found::Background => self.background_turn(),
-        }
+    /// Whether every idle worker should search the frame, and at once.
+    pub(super) fn search_is_urgent(&self) -> bool {
+        self.pool().limits.workers == 1 || self.pool().batches.is_urgent()
+    }
+
+    pub(super) fn rescue_graph_job(&self) -> Option<(FrameRef, usize)> {
+        let pool = self.pool();
+        let is_due = pool.batches.hides_work()
+            && (self.search_is_urgent() || pool.looks[1].allows() && pool.batches.is_lingering());
+        is_due.then(|| self.search_frame())?
+    }
+
+    pub(super) fn search_frame(&self) -> Option<(FrameRef, usize)> {
+        let frame = self.pool().batches.hiding_frame()?;
+        let found = frame.runner().search(self);
+        self.steal.searches_again.set(found == Search::Again);
+        let Search::Found(place) = found else { return None };
+        Some((frame, place))
     }
 }

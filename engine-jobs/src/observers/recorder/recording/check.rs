@@ -23,7 +23,7 @@ impl Recording {
             self.check_job(index, job, end).map_err(|fault| format!("job {index} {fault}"))?;
         }
         let mut steals = self.steals.iter();
-        let is_known = |worker| worker < self.workers;
+        let is_known = |worker| worker < self.threads();
         ensure(
             steals.all(|steal| steal.at <= end && is_known(steal.thief) && is_known(steal.victim)),
             "a steal is out of range",
@@ -53,7 +53,7 @@ impl Recording {
         let is_label = |label: u32| (label as usize) < self.labels.len();
         let is_cause = |cause| !matches!(cause, Cause::Job(by) if by as usize >= self.jobs.len());
         let refers_well =
-            |label, worker, by| is_label(label) && worker < self.workers && is_cause(by);
+            |label, worker, by| is_label(label) && worker < self.threads() && is_cause(by);
         let mut waits = job.waits.iter();
         ensure(
             refers_well(job.name, job.worker, job.readied_by)
@@ -75,6 +75,8 @@ impl Recording {
             Kind::Background => frame.is_none(),
             Kind::Enter => frame.is_some(),
         };
-        ensure(fits, "has no place in its frame")
+        let mut workers = job.waits.iter().map(|wait| wait.worker).chain([job.worker]);
+        let is_on_workers = frame.is_none() || workers.all(|worker| worker < self.workers);
+        ensure(fits && is_on_workers, "has no place in its frame")
     }
 }

@@ -28,6 +28,13 @@ pub struct Recording {
     pub labels: Vec<String>,
 }
 
+impl Recording {
+    /// Every worker's number is below this. Those from `workers` on are background threads.
+    pub fn threads(&self) -> u32 {
+        2 * self.workers
+    }
+}
+
 /// One call of the system: a `run`, a `step` of a pipeline, or an `enter`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frame {

@@ -7,8 +7,8 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use super::report::JobState;
 use crate::base::error::{Error, ErrorKind};
+use crate::system::report::JobState;
 use crate::worker::{FiberView, Snapshot};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,8 +20,9 @@ enum Mark {
 }
 
 /// Fails one wait in each cycle that it finds.
-pub(super) fn break_cycles(snapshot: &Snapshot<'_>) {
-    let jobs: Vec<_> = snapshot.jobs().filter(|job| job.needs().is_some()).collect();
+pub(super) fn break_cycles(snapshot: Snapshot<'_>) {
+    let jobs: Vec<_> =
+        snapshot.jobs().filter(|job| job.needs().is_some() && !job.has_timer()).collect();
     let mut holders = HashMap::<usize, Vec<usize>>::new();
     for (index, job) in jobs.iter().enumerate() {
         job.holds().for_each(|held| holders.entry(held).or_default().push(index));
@@ -52,7 +53,7 @@ pub(super) fn break_cycles(snapshot: &Snapshot<'_>) {
 }
 
 fn fail_one(mut cycle: Vec<FiberView<'_>>) {
-    let Some(victim) = cycle.iter().position(FiberView::waits_for_a_signal) else { return };
+    let Some(victim) = cycle.iter().position(FiberView::waits_for_a_primitive) else { return };
     cycle.rotate_left(victim);
     let mut text = String::from("is in a deadlock:");
     for (job, next) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {

@@ -1,0 +1,165 @@
+//! Queueing jobs: a worker's own queue of children, and the inboxes for woken futures.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use super::batch_queues::Placement;
+use super::job::{Held, Job, JobRef};
+use super::pool::Pool;
+use super::sources::Source;
+use super::worker::Worker;
+use crate::base::atomic::{SeqCst, fence};
+use crate::base::event::Ready;
+use crate::base::threading::scaled;
+
+/// Futures that keep waking each other go to the back of the inbox this often.
+const WAKES_PER_TURN: u32 = scaled(512, 3);
+
+impl Worker {
+    /// Queues a child, and offers work to the other workers.
+    #[inline]
+    pub fn push(&self, job: JobRef) {
+        // SAFETY: it is a `JobRef`.
+        unsafe { self.queue.push(job.into_raw()) };
+        self.share();
+    }
+
+    /// As [`Self::push`], for a job that observers hear of.
+    #[inline]
+    pub fn spawn(&self, job: JobRef) {
+        if self.has_observers() && self.fiber().is_observed.get() {
+            self.pool().tell_ready(Ready::Child(ptr::from_ref(job.get()).addr()));
+        }
+        self.push(job);
+    }
+
+    /// Queues a child too short to be worth stealing: it moves only if it is left lying.
+    #[inline]
+    pub fn push_quietly(&self, job: JobRef) {
+        // SAFETY: it is a `JobRef`.
+        unsafe { self.queue.push(job.into_raw()) };
+        self.pool().sleepers.ensure_watcher();
+    }
+
+    /// Takes `job` back if it is still the newest in the queue.
+    #[inline]
+    pub fn take_back(&self, job: NonNull<Job>) -> bool {
+        // A join's job has no sibling, so taking it leaves nothing newly hidden.
+        self.queue.pop_if(|newest| newest == job).is_some() || {
+            self.share();
+            false
+        }
+    }
+
+    /// Takes the newest job in the queue if it is `wanted`.
+    #[inline]
+    pub(super) fn pop_if(&self, wanted: impl Fn(&Job) -> bool) -> Option<JobRef> {
+        // SAFETY: a queued job is valid, and nobody can take it while the queue shows it to us.
+        let job =
+            unsafe { self.queue.pop_if(|job| wanted(job.as_ref())).map(|job| JobRef::new(job)) };
+        if self.queue.has_hidden() {
+            self.share();
+        }
+        job
+    }
+
+    /// Tops up the queue's offer, and has what stays hidden watched.
+    #[inline]
+    pub(super) fn share(&self) {
+        if self.queue.offer_is_short() {
+            self.offer();
+        }
+        if self.queue.has_hidden() {
+            self.pool().sleepers.ensure_watcher();
+        }
+    }
+
+    #[inline(never)]
+    fn offer(&self) {
+        while self.queue.offer_is_short() && self.queue.offer_one() {
+            fence(SeqCst);
+            self.pool().sleepers.wake_one(self.index());
+        }
+    }
+
+    /// Runs `f`, which must not unwind, and queues `job` if the fiber suspends meanwhile. Both `f`
+    /// and the caller are told whether it has. If not, the job is forgotten.
+    #[inline]
+    pub fn hold(&self, job: JobRef, f: impl FnOnce(&Cell<bool>)) -> bool {
+        let (job, is_released) = (Cell::new(Some(job)), Cell::new(false));
+        let held = Held { job, is_released, outer: self.held.get() };
+        self.held.set(&held);
+        f(&held.is_released);
+        if !held.is_released.get() {
+            self.held.set(held.outer);
+        }
+        held.is_released.get()
+    }
+
+    #[cold]
+    pub(super) fn release_held_jobs(&self) {
+        // SAFETY: each link is in a `hold` further down the running fiber's stack.
+        while let Some(held) = unsafe { self.held.get().as_ref() } {
+            self.held.set(held.outer);
+            held.is_released.set(true);
+            held.job.take().into_iter().for_each(|job| self.push(job));
+        }
+    }
+
+    pub(super) fn take_from_inbox(&self, worker: usize, is_tied: bool) -> Option<JobRef> {
+        let job = self.pool().workers[worker].inboxes[usize::from(is_tied)].take()?;
+        // SAFETY: it went in as a `JobRef`.
+        Some(unsafe { JobRef::new(job) })
+    }
+
+    /// Whether a future that is woken here may run next, while its data is in this core's cache.
+    #[inline]
+    fn takes_wake(&self) -> bool {
+        let wakes = &self.state.local_wakes;
+        wakes.set(wakes.get().wrapping_add(1));
+        // It would bury a child that a panicking job has yet to take back (W5).
+        !wakes.get().is_multiple_of(WAKES_PER_TURN) && !std::thread::panicking()
+    }
+}
+
+impl Pool {
+    /// Queues the job that polls a woken future, from any thread. One that `has_yielded` goes behind
+    /// all other work.
+    ///
+    /// # Safety
+    /// `this` is in an `Arc`, which lives until the job has run.
+    #[inline]
+    pub unsafe fn queue_woken(this: *const Self, job: JobRef, place: Placement, has_yielded: bool) {
+        let mut job = Some(job);
+        let is_worker = Worker::with_current(|worker| {
+            ptr::eq(&**worker.pool(), this).then(|| {
+                if !has_yielded && !place.tied && worker.takes_wake() {
+                    return job.take().into_iter().for_each(|job| worker.push(job));
+                }
+                worker.owe_turn_after(if place.tied { Source::TiedInbox } else { Source::Inbox });
+            })
+        });
+        let Some(job) = job else { return };
+        // SAFETY: the caller's promise. Once the job is queued, a worker has its own reference.
+        unsafe {
+            let _alive = is_worker.is_none().then(|| {
+                Arc::increment_strong_count(this);
+                Arc::from_raw(this)
+            });
+            let inboxes = &(*this).workers[usize::from(place.worker)].inboxes;
+            inboxes[usize::from(place.tied)].push(job.into_raw());
+            (*this).wake_for(place);
+        }
+    }
+
+    /// Call after a `SeqCst` write of work for `place`.
+    #[inline]
+    pub(super) fn wake_for(&self, place: Placement) {
+        match place.tied {
+            true => _ = self.sleepers.mailbox(place.worker.into()).wake(),
+            false => self.sleepers.wake_one(place.worker.into()),
+        }
+    }
+}

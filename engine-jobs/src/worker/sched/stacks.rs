@@ -1,0 +1,42 @@
+//! Jobs that need more stack than they have: large stacks, and the message for an overflow.
+
+use std::fmt;
+
+use super::worker::Worker;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::stack::GUARD_BYTES;
+
+impl Worker {
+    /// Calls `f` on a large stack.
+    pub fn on_large_stack<R>(&self, f: impl FnOnce() -> R) -> Result<R> {
+        let stacks = &self.pool().memory.large_stacks;
+        let stack = stacks.take().ok_or_else(|| {
+            let limit = self.pool().limits.max_large_stacks;
+            let text = format!("found no free large stack; `max_large_stacks` is {limit}");
+            self.fiber().blame(Error::new(ErrorKind::OverBudget, text))
+        })?;
+        Ok(self.fibers.on_stack((stack, true), |stack| stacks.give(stack), f))
+    }
+
+    /// Says so if `address` is in the guard of the running job's stack.
+    pub(super) fn explain_overflow(address: usize, out: &mut dyn fmt::Write) -> bool {
+        let explain = |worker: &Self| {
+            let (fiber, limits) =
+                (worker.is_in_job().then(|| worker.fiber())?, &worker.pool().limits);
+            let bounds = fiber.bounds.get();
+            let (setting, size) = match bounds.is_large {
+                true => ("large_stack_size", limits.large_stack_size),
+                false => ("stack_size", limits.stack_size),
+            };
+            (bounds.guard..bounds.guard + GUARD_BYTES).contains(&address).then(|| {
+                let (job, kib) = (fiber.name(), size >> 10);
+                writeln!(
+                    out,
+                    "engine-jobs: stack overflow in job {job:?}, which has a stack of {kib} KiB \
+                     ({size} bytes); raise `{setting}` in `JobSystem::builder()`"
+                )
+            })
+        };
+        Self::with_current(explain).is_some()
+    }
+}

@@ -1,0 +1,220 @@
+//! A job's side of a wait.
+#![allow(unsafe_code)]
+
+use std::ptr;
+use std::time::Instant;
+
+use super::sources::Source;
+use super::worker::Worker;
+use crate::base::atomic::spin_until;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::event::Event;
+use crate::base::threading::earliest;
+use crate::worker::fiber::control_block::Fiber;
+use crate::worker::fiber::latch::Latch;
+use crate::worker::fiber::wait::{Awaited, Site, Wait, WaitOn};
+use crate::worker::fiber::wait_node::{Target, WaitNode};
+use crate::worker::fiber::wait_queue::{Rule, WaitQueue};
+use crate::worker::fiber::wake_group::Place;
+
+impl Worker {
+    /// Suspends until `rule` lets this job pass `queue`. Fails if the job is cancelled, or at
+    /// `timeout`.
+    #[inline(always)]
+    pub fn wait_on(
+        &self,
+        queue: &WaitQueue,
+        rule: Rule,
+        awaited: Awaited,
+        timeout: Option<Instant>,
+        site: Site,
+    ) -> Result<()> {
+        let fiber = self.fiber();
+        fiber.check_cancelled()?;
+        if queue.try_pass(rule) {
+            return Ok(());
+        }
+        Self::check_can_suspend(fiber)?;
+        if !self.has_ready() && self.linger(true, move || queue.try_pass(rule)) {
+            return Ok(());
+        }
+        let node = WaitNode::new(Target::Fiber(fiber.into()), self.gives_way(rule));
+        // SAFETY: nothing below unwinds, and the fiber resumes only once the node is woken or
+        // withdrawn. Either comes with one wake.
+        unsafe {
+            let Some(place) = self.queue_node(queue, rule, &node, false) else { return Ok(()) };
+            loop {
+                let on = WaitOn::Queue(place, &node);
+                self.suspend(fiber, Wait::new(fiber, awaited, Some(site), on), timeout)?;
+                if rule != Rule::TakeOne || queue.claim(&node) {
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn gives_way(&self, rule: Rule) -> bool {
+        rule == Rule::TakeOne && self.pool().limits.gives_way
+    }
+
+    /// Queues `node` and says where, unless it may pass.
+    ///
+    /// # Safety
+    /// As for [`WaitQueue::pass_or_queue`].
+    #[inline(always)]
+    pub(in crate::worker) unsafe fn queue_node<'a>(
+        &self,
+        queue: &'a WaitQueue,
+        rule: Rule,
+        node: &WaitNode,
+        is_future: bool,
+    ) -> Option<Place<'a>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            // Observers must hear who signalled, which a group does not pass on.
+            if rule == Rule::TakeOne || self.fiber().is_observed.get() {
+                return (!queue.pass_or_queue(rule, node)).then_some(Place::alone(queue));
+            }
+            self.wake_groups.queue(queue, rule, node, is_future)
+        }
+    }
+
+    /// Waits until `latch`, with `expected` added, is at zero. Nothing interrupts that.
+    pub fn wait_for(&self, latch: &Latch, expected: isize, awaited: Awaited, site: Option<Site>) {
+        let (fiber, is_paid) = (self.fiber(), || latch.is_paid(expected));
+        if std::thread::panicking() {
+            // W5. This is a join begun during the panic, whose other half is running elsewhere.
+            return spin_until(is_paid);
+        }
+        // A thief that is nearly done finishes its own children sooner than we could steal them.
+        if (awaited == Awaited::Frame || !self.linger(false, is_paid))
+            && latch.prepare_to_park(expected)
+        {
+            // SAFETY: the latch's last count brings the wake.
+            unsafe { self.park(fiber, &Wait::new(fiber, awaited, site, WaitOn::Latch(latch))) };
+        }
+    }
+
+    /// As [`Self::wait_for`], for a latch that counts futures. Whatever would fail a wait calls
+    /// `abandon` instead, which must have them dropped; the wait then goes on to its end.
+    pub fn wait_for_futures(
+        &self,
+        latch: &Latch,
+        expected: isize,
+        (awaited, site): (Awaited, Site),
+        abandon: impl FnOnce(Error),
+    ) {
+        let (fiber, mut expected) = (self.fiber(), expected);
+        let waited = Self::check_can_suspend(fiber).and_then(|()| {
+            if !latch.prepare_to_park(std::mem::take(&mut expected)) {
+                return Ok(());
+            }
+            let wait = Wait::new(fiber, awaited, Some(site), WaitOn::Futures(latch));
+            // SAFETY: the latch's last count brings the wake, unless the waiter is withdrawn.
+            unsafe { self.suspend(fiber, wait, None) }
+        });
+        if let Err(error) = waited {
+            abandon(error);
+            self.wait_for(latch, expected, awaited, Some(site));
+        }
+    }
+
+    /// Lets the ready fibers and one new job go first.
+    pub fn yield_now(&self, site: Site) -> Result<()> {
+        let fiber = self.fiber();
+        if !std::thread::panicking() {
+            self.poll();
+            self.owe_turn_after(Source::LAST);
+            // SAFETY: this is the wake for the park that follows.
+            unsafe {
+                Fiber::signal(fiber.into());
+                self.park(fiber, &Wait::new(fiber, Awaited::Turn, Some(site), WaitOn::Nothing));
+            }
+        }
+        fiber.check_cancelled()
+    }
+
+    /// W5.
+    #[inline]
+    fn check_can_suspend(fiber: &Fiber) -> Result<()> {
+        let text = "cannot wait in a destructor during a panic";
+        match std::thread::panicking() {
+            true => Err(fiber.blame(Error::new(ErrorKind::InvalidCall, text))),
+            false => Ok(()),
+        }
+    }
+
+    /// Parks in a wait that can be interrupted, which gives an error.
+    ///
+    /// # Safety
+    /// As for `park`.
+    #[inline(always)]
+    unsafe fn suspend(
+        &self,
+        fiber: &Fiber,
+        wait: Wait<'_>,
+        timeout: Option<Instant>,
+    ) -> Result<()> {
+        // Each job in a deadlock holds up another, as the holder of a mutex or as a child.
+        let is_risky = match wait.awaited {
+            Awaited::Counter | Awaited::ForeignTask => !fiber.top().is_root(),
+            awaited => matches!(awaited, Awaited::Mutex(_)),
+        };
+        is_risky.then(|| self.counts().risky_waits[0].bump());
+        // SAFETY: the caller's promise.
+        unsafe {
+            match timeout.is_none() && fiber.top().inherited.cancel.is_none() {
+                true => self.park(fiber, &wait),
+                false => self.park_with_limits(fiber, &wait, timeout),
+            }
+        }
+        is_risky.then(|| self.counts().risky_waits[1].bump());
+        wait.into_interruption().map_or(Ok(()), |error| Err(Self::explain(fiber, error)))
+    }
+
+    #[cold]
+    fn explain(fiber: &Fiber, error: Option<Box<Error>>) -> Error {
+        fiber.blame(match error {
+            Some(error) => *error,
+            None if fiber.is_cancelled() => Error::cancelled(),
+            None => Error::timed_out(),
+        })
+    }
+
+    #[inline(never)]
+    unsafe fn park_with_limits(&self, fiber: &Fiber, wait: &Wait<'_>, timeout: Option<Instant>) {
+        let cancel = fiber.top().inherited.cancel;
+        let deadline = earliest(timeout, cancel.and_then(|cancel| cancel.deadline()));
+        wait.has_timer.set(deadline.is_some());
+        let timer =
+            deadline.map(|at| self.timers.borrow_mut().insert(at, ptr::from_ref(wait).cast()));
+        // SAFETY: the caller's promise.
+        unsafe {
+            match cancel {
+                Some(cancel) => cancel.interrupting(wait, || self.park(fiber, wait)),
+                None => self.park(fiber, wait),
+            }
+        }
+        timer.into_iter().for_each(|timer| self.timers.borrow_mut().remove(timer));
+    }
+
+    /// The one place where a job suspends.
+    ///
+    /// # Safety
+    /// `fiber` is the running one, and gets exactly one wake for this (W2).
+    #[inline(always)]
+    unsafe fn park(&self, fiber: &Fiber, wait: &Wait<'_>) {
+        if !self.held.get().is_null() {
+            self.release_held_jobs();
+        }
+        self.tell(|| Event::Suspended {
+            job: fiber.run.get(),
+            awaited: wait.awaited.describe(),
+            location: wait.site,
+        });
+        // SAFETY: the caller's promise.
+        unsafe { self.fibers.park(fiber, wait, || self.resume_ready_from(fiber)) };
+        self.tell(|| Event::Resumed { fiber: fiber.id(), job: fiber.run.get() });
+    }
+}
