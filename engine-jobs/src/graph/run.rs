@@ -359,14 +359,15 @@ impl Run<'_> {
             .is_observed
             .get()
             .then(|| cx.0.named_span(&self.declared.names[job], Origin::Node(job as u32)));
-        let (call, waits) = (self.calls[job], fiber.waits());
+        let (call, switches) = (self.calls[job], cx.0.counts().switches.get());
         let start = self.window.contains(&position).then(now);
         let mut site = self.call_site(cx, None);
         // SAFETY: the caller's promise.
         unsafe { call.run(&mut site) };
         let is_pending = matches!(site.exit, Some(Exit::Pending(_)));
         if let Some(start) = start {
-            self.samples[job].record(now() - start, fiber.waits() != waits || is_pending);
+            let has_waited = is_pending || cx.0.counts().switches.get() != switches;
+            self.samples[job].record(now() - start, has_waited);
         }
         span.map(|span| span.end(is_pending));
         site.exit

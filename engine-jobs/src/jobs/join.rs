@@ -93,11 +93,12 @@ impl Cx {
         b: impl FnOnce(&Cx) -> B + Send,
     ) -> (A, B) {
         let (worker, fiber) = (&self.0, self.fiber());
-        if !fiber.can_nest() {
-            return self.fork_on_other_stacks(a, b);
-        }
         let group = JoinGroup::new(fiber);
         let second = StackJob::new(&group, b);
+        if !fiber.can_nest() {
+            // SAFETY: it has not been queued. Passing `b` itself would have it copied on every path.
+            return self.fork_on_other_stacks(a, unsafe { second.take_closure() });
+        }
         // SAFETY: `catch` stops any unwinding, and the job is then taken back or joined.
         let job = unsafe { second.job_ref() };
         match worth_stealing {

@@ -60,7 +60,6 @@ pub(crate) struct Fiber {
     /// The innermost `Activation`, and the `Wait` that it is parked in. Either may be null.
     pub(super) top: Cell<*const ()>,
     pub(super) wait: AtomicPtr<()>,
-    pub(super) waits: Cell<u32>,
     /// Its own coroutine, once it `has_suspended`.
     pub(super) parked: UnsafeCell<MaybeUninit<Coroutine<Suspended>>>,
     pub(super) has_suspended: Cell<bool>,
@@ -85,7 +84,6 @@ impl Fiber {
             bounds: Cell::new(bounds),
             top: Cell::new(ptr::null()),
             wait: AtomicPtr::default(),
-            waits: Cell::new(0),
             parked: UnsafeCell::new(MaybeUninit::uninit()),
             has_suspended: Cell::new(false),
             yielder: yielder.into(),
@@ -95,11 +93,6 @@ impl Fiber {
     /// A number that no other live fiber has.
     pub fn id(&self) -> usize {
         ptr::from_ref(self).addr()
-    }
-
-    /// Changes whenever the fiber parks.
-    pub fn waits(&self) -> u32 {
-        self.waits.get()
     }
 
     /// Whether a child may run on top of this stack. During a panic it must (W5).
@@ -121,6 +114,16 @@ impl Fiber {
             }
             Self::wake(this);
         }
+    }
+
+    /// Whether a signal from this thread would only put it in the ready list.
+    ///
+    /// # Safety
+    /// The caller is about to wake it.
+    #[inline]
+    pub unsafe fn is_quick_to_signal(this: NonNull<Self>) -> bool {
+        // SAFETY: as in `signal`.
+        unsafe { (*this.as_ptr()).thread == thread_id() && (*this.as_ptr()).run.get().is_none() }
     }
 
     /// # Safety
@@ -184,11 +187,16 @@ impl ReadyList {
         // SAFETY: a woken fiber's link is its worker's until it is resumed (W2).
         unsafe {
             mail.as_ref().0.set(ptr::null_mut());
-            match self.last.replace(Some(mail)) {
-                Some(last) if !self.is_empty() => last.as_ref().0.set(mail.as_ptr()),
-                _ => self.first.set(Some(mail)),
+            match self.is_empty() {
+                true => self.first.set(Some(mail)),
+                false => {
+                    // Not rare, but a conditional move here would stall the pop that follows.
+                    std::hint::cold_path();
+                    self.last.get().unwrap_unchecked().as_ref().0.set(mail.as_ptr());
+                }
             }
         }
+        self.last.set(Some(mail));
     }
 
     #[inline]

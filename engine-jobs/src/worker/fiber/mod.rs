@@ -5,6 +5,7 @@ pub(super) mod cancel;
 pub(super) mod control_block;
 pub(super) mod latch;
 pub(super) mod switch;
+pub(super) mod timers;
 pub(super) mod wait;
 pub(super) mod wait_node;
 pub(super) mod wait_queue;

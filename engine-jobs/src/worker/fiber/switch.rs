@@ -165,7 +165,6 @@ impl Fibers {
     /// `fiber` is the running one, and gets exactly one wake for this (W2). There is one host at most.
     #[inline(always)]
     pub unsafe fn park(&self, fiber: &Fiber, wait: &Wait<'_>, host: impl FnOnce() -> bool) {
-        fiber.waits.set(fiber.waits.get().wrapping_add(1));
         // Fetched now, to keep two dependent loads off the path out of the switch.
         let live = &**self.live;
         fiber.wait.store(ptr::from_ref(wait).cast_mut().cast(), Release);

@@ -90,9 +90,18 @@ impl WaitNode {
     #[inline(always)]
     pub(super) unsafe fn wake(this: NonNull<Self>) {
         // SAFETY: the caller's promise.
-        if let Some(waker) = unsafe { Self::release(this) } {
-            waker.wake();
+        unsafe {
+            match this.as_ref().target {
+                Target::Fiber(fiber) => Fiber::signal(fiber),
+                _ => Self::wake_other(this),
+            }
         }
+    }
+
+    #[inline(never)]
+    unsafe fn wake_other(this: NonNull<Self>) {
+        // SAFETY: the promise made to `wake`.
+        unsafe { Self::release(this) }.into_iter().for_each(FutureWaker::wake);
     }
 
     /// Another executor's waker may look at the other nodes, so those are all released first.
@@ -100,21 +109,30 @@ impl WaitNode {
     /// # Safety
     /// As for `wake`, for each.
     #[inline(never)]
-    pub(super) unsafe fn wake_all(first: NonNull<Self>, mut others: List<Self>) {
-        let (mut few, mut more) = ([const { None }; 32], Vec::new());
-        let mut places = few.iter_mut();
-        for node in std::iter::once(first).chain(std::iter::from_fn(|| others.pop_front())) {
+    pub(super) unsafe fn wake_all(mut nodes: List<Self>) {
+        while let Some(node) = nodes.pop_front() {
             // SAFETY: the caller's promise.
             match unsafe { Self::release(node) } {
                 Some(FutureWaker { waker, is_ours: true }) => waker.wake(),
-                Some(theirs) => match places.next() {
-                    Some(place) => *place = Some(theirs),
-                    None => more.push(theirs),
-                },
+                // SAFETY: as above.
+                Some(theirs) => return unsafe { Self::wake_rest(theirs, nodes) },
                 None => {}
             }
         }
-        few.into_iter().flatten().chain(more).for_each(FutureWaker::wake);
+    }
+
+    #[cold]
+    unsafe fn wake_rest(first: FutureWaker, mut rest: List<Self>) {
+        let rest = std::iter::from_fn(|| rest.pop_front());
+        // SAFETY: the promise made to `wake_all`.
+        let mut wakers = rest.filter_map(|node| unsafe { Self::release(node) });
+        let few: [_; 32] = std::array::from_fn(|_| wakers.next());
+        let more: Vec<_> = wakers.collect();
+        [first]
+            .into_iter()
+            .chain(few.into_iter().flatten())
+            .chain(more)
+            .for_each(FutureWaker::wake);
     }
 
     /// Wakes the waiter, or else gives the waker that does.

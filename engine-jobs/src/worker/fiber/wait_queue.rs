@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 use std::time::Instant;
 
+use super::control_block::Fiber;
 use super::wait_node::{FutureWaker, Target, WaitNode};
 use crate::base::atomic::{AtomicU64, Relaxed};
 use crate::base::list::List;
@@ -23,6 +24,12 @@ pub(crate) enum Rule {
 }
 
 impl Rule {
+    /// A counter's lock never sticks, so that a waiter who sees zero may free it at once.
+    #[inline]
+    fn may_stick(self) -> bool {
+        self != Self::Zero
+    }
+
     /// The number after one waiter has passed.
     #[inline]
     fn pass(self, value: usize) -> Option<usize> {
@@ -47,24 +54,55 @@ struct Waiters {
 
 impl Waiters {
     #[inline(always)]
-    fn list_of(&mut self, node: &WaitNode) -> &mut List<WaitNode> {
-        if node.gives_way { &mut self.giving_way } else { &mut self.first }
+    fn is_empty(&self) -> bool {
+        self.first.is_empty() && self.giving_way.is_empty() && self.woken == 0
     }
 
-    /// Takes out the next waiter that may pass.
     #[inline(always)]
-    fn choose(&mut self, rule: Rule, value: &mut usize) -> Option<NonNull<WaitNode>> {
-        let left = rule.pass(*value)?;
+    fn list_of(&mut self, node: &WaitNode) -> &mut List<WaitNode> {
+        if node.gives_way {
+            std::hint::cold_path();
+            return &mut self.giving_way;
+        }
+        &mut self.first
+    }
+
+    /// Takes out the next waiter that may have one of `permits`.
+    #[inline(always)]
+    fn choose(&mut self, permits: &mut usize) -> Option<NonNull<WaitNode>> {
+        let left = permits.checked_sub(1)?;
         let node = match self.first.pop_front() {
-            Some(node) => (*value = left, node).1,
-            None if rule != Rule::TakeOne || self.woken == 0 && self.giving_way.is_empty() => {
-                return None;
-            }
-            None => self.reserve(value)?,
+            Some(node) => (*permits = left, node).1,
+            None if self.is_empty() => return None,
+            None => self.reserve(permits)?,
         };
         // SAFETY: W9.
         unsafe { node.as_ref() }.set_queued(false);
         Some(node)
+    }
+
+    /// Takes out all the waiters that may pass, and returns those that are yet to be woken.
+    #[inline(never)]
+    fn choose_all(&mut self, rule: Rule, value: &mut usize) -> List<WaitNode> {
+        let mut chosen = List::new();
+        // SAFETY: W9.
+        unsafe {
+            if rule == Rule::TakeOne {
+                std::iter::from_fn(|| self.choose(value)).for_each(|node| chosen.push_back(node));
+            } else {
+                while let Some(node) = self.first.pop_front() {
+                    node.as_ref().set_queued(false);
+                    match *node.as_ref().target() {
+                        // It cannot run yet, and this spares a second walk over all their stacks.
+                        Target::Fiber(fiber) if Fiber::is_quick_to_signal(fiber) => {
+                            Fiber::wake(fiber)
+                        }
+                        _ => chosen.push_back(node),
+                    }
+                }
+            }
+        }
+        chosen
     }
 
     /// Those that have been woken, and lost their permit, come before those that are still queued.
@@ -83,7 +121,6 @@ impl Waiters {
     }
 }
 
-/// A counter's lock never sticks, so that a waiter who sees zero may free it at once.
 #[repr(C)]
 pub(crate) struct WaitQueue {
     lock: WordLock<Waiters>,
@@ -142,25 +179,27 @@ impl WaitQueue {
         change: impl FnOnce(usize) -> Option<usize>,
     ) -> bool {
         // They are woken after unlocking, since the first to wake may free the queue.
-        let (mut first, mut others) = (None, List::new());
+        let (mut only, mut many) = (None, None);
         // SAFETY: the caller's promise. Nodes are valid until they are woken (W9).
         unsafe {
-            let changed =
-                WordLock::with(&raw const (*this).lock, rule == Rule::TakeOne, |value, waiters| {
+            let changed = WordLock::with(
+                &raw const (*this).lock,
+                rule.may_stick(),
+                #[inline(always)]
+                |value, waiters| {
                     *value = change(*value).filter(|&value| value <= Self::MAX)?;
-                    first = waiters.choose(rule, value);
-                    while first.is_some()
-                        && let Some(node) = waiters.choose(rule, value)
-                    {
-                        others.push_back(node);
+                    if rule == Rule::TakeOne && *value == 1 {
+                        only = waiters.choose(value);
+                    } else if rule.pass(*value).is_some() && !waiters.is_empty() {
+                        many = Some(waiters.choose_all(rule, value));
                     }
                     Some(())
-                });
-            match first {
-                Some(only) if others.is_empty() => WaitNode::wake(only),
-                Some(first) => WaitNode::wake_all(first, others),
-                None => {}
+                },
+            );
+            if let Some(node) = only {
+                WaitNode::wake(node);
             }
+            many.into_iter().for_each(|nodes| WaitNode::wake_all(nodes));
             changed.is_some()
         }
     }
@@ -179,7 +218,7 @@ impl WaitQueue {
     /// `TakeOne`, and then calls [`Self::claim`] after its wake.
     #[inline(always)]
     pub unsafe fn pass_or_queue(&self, rule: Rule, node: &WaitNode) -> bool {
-        self.locked(rule == Rule::TakeOne, |value, waiters| {
+        self.locked(rule.may_stick(), |value, waiters| {
             let passed = rule.pass(*value).map(|left| *value = left).is_some()
                 || rule == Rule::TakeOne && !node.gives_way && waiters.take_reserved();
             if !passed {

@@ -6,15 +6,14 @@
 #![allow(unsafe_code)]
 
 use std::cell::{Cell, UnsafeCell};
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
 use super::wait_node::{Target, WaitNode};
 use super::wait_queue::{Rule, WaitQueue};
-use crate::base::list::{Linked, Links};
-use crate::base::shared_list::SharedList;
+use crate::base::atomic::{Acquire, AtomicBool, Relaxed, Release, SeqCst};
 use crate::base::threading::{StaticMutex, scaled};
 use crate::worker::idle::sleepers::Sleepers;
 
@@ -23,30 +22,37 @@ const GROUPS_PER_WORKER: usize = scaled(8, 1);
 /// Groups are reused but never freed, since a future that waits in one can outlive its system.
 static SPARE_GROUPS: StaticMutex<Vec<&'static WakeGroup>> = StaticMutex::new(Vec::new());
 
+/// What the signaller writes comes first, in one cache line.
 #[repr(C, align(128))]
 pub(crate) struct WakeGroup {
-    links: Links,
-    /// A counter that is above zero while the group is in use.
-    members: WaitQueue,
-    /// These are written only while it is not.
+    /// Whoever clears it wakes the members.
+    has_fired: AtomicBool,
+    /// These three are written only while the group is free.
+    is_for_futures: Cell<bool>,
     node: UnsafeCell<WaitNode>,
-    home: UnsafeCell<(Weak<FiredGroups>, usize, bool)>,
+    home: UnsafeCell<(Weak<PoolGroups>, usize)>,
+    /// An event that is set while the group is free.
+    members: WaitQueue,
 }
 
-// SAFETY: `repr(C)`, with the links first.
-unsafe impl Linked for WakeGroup {}
 // SAFETY: one worker opens it, and the queue's lock then passes it to one signaller (W9).
 unsafe impl Sync for WakeGroup {}
 
 impl WakeGroup {
     fn leak() -> &'static Self {
         let node = WaitNode::new(Target::Callback(Self::fire, ptr::null()), false).into();
-        let (links, home) = Default::default();
-        Box::leak(Box::new(Self { links, members: WaitQueue::new(0), node, home }))
+        let (has_fired, is_for_futures, home) = Default::default();
+        Box::leak(Box::new(Self {
+            has_fired,
+            members: WaitQueue::new(1),
+            node,
+            is_for_futures,
+            home,
+        }))
     }
 
     fn is_free(&self) -> bool {
-        self.members.value() == 0
+        self.members.value() > 0
     }
 
     fn node(&self) -> &WaitNode {
@@ -58,49 +64,71 @@ impl WakeGroup {
         // SAFETY: it is a group, which is not reused until it has been delivered.
         unsafe {
             let group = &*this.cast::<Self>();
-            let (ref fired, worker, of_futures) = *group.home.get();
-            let Some(fired) = fired.upgrade() else { return group.deliver() };
-            fired.lists[worker][usize::from(of_futures)].push(NonNull::from(group));
-            if !fired.sleepers.mailbox(worker).interrupt() && of_futures {
-                fired.sleepers.wake_one(worker);
+            let ((pool, worker), is_for_futures) = (&*group.home.get(), group.is_for_futures.get());
+            let (Some(pool), worker) = (pool.upgrade(), *worker) else { return group.deliver() };
+            group.has_fired.store(true, Release);
+            if is_for_futures {
+                pool.workers[worker].has_futures.swap(true, SeqCst);
+            }
+            if !pool.sleepers.mailbox(worker).interrupt() && is_for_futures {
+                pool.sleepers.wake_one(worker);
             }
         }
     }
 
     fn deliver(&self) {
-        self.members.signal(Rule::Zero, |_| Some(0));
+        self.members.signal(Rule::Positive, |_| Some(1));
     }
 }
 
-/// The groups that have fired and whose members are yet to be woken.
-pub(crate) struct FiredGroups {
-    /// For each worker, those of fibers, and those of futures, which any worker may deliver.
-    lists: Box<[CachePadded<[SharedList<WakeGroup>; 2]>]>,
+struct WorkerGroups {
+    groups: [&'static WakeGroup; GROUPS_PER_WORKER],
+    /// Set when a group of futures fires, since any worker may deliver that.
+    has_futures: CachePadded<AtomicBool>,
+}
+
+/// The groups of all the workers of a pool.
+pub(crate) struct PoolGroups {
+    workers: Box<[WorkerGroups]>,
     sleepers: Arc<Sleepers>,
 }
 
-impl FiredGroups {
-    pub fn new(workers: usize, sleepers: Arc<Sleepers>) -> Self {
-        Self { lists: (0..workers).map(|_| Default::default()).collect(), sleepers }
+impl PoolGroups {
+    pub fn new(workers: usize, sleepers: Arc<Sleepers>) -> Arc<Self> {
+        let mut spare = SPARE_GROUPS.lock();
+        Arc::new_cyclic(|this| {
+            let mut take = |worker| {
+                let free = spare.iter().rposition(|group| group.is_free());
+                let group = free.map_or_else(WakeGroup::leak, |free| spare.swap_remove(free));
+                // SAFETY: it is free, and ours.
+                unsafe { *group.home.get() = (this.clone(), worker) };
+                group
+            };
+            let groups = (0..workers).map(|worker| [worker; _].map(&mut take));
+            let workers =
+                groups.map(|groups| WorkerGroups { groups, has_futures: Default::default() });
+            Self { workers: workers.collect(), sleepers }
+        })
     }
 
     #[inline]
-    pub fn has_futures(&self, worker: usize) -> bool {
-        self.lists[worker][1].has_any()
+    pub fn has_fired_futures(&self, worker: usize) -> bool {
+        self.workers[worker].has_futures.load(Relaxed)
     }
 
-    pub fn deliver(&self, worker: usize, futures_only: bool) {
-        for list in &self.lists[worker][usize::from(futures_only)..] {
-            // SAFETY: groups live for ever.
-            std::iter::from_fn(|| list.take())
-                .for_each(|group| unsafe { group.as_ref() }.deliver());
-        }
+    /// Wakes the members of those of `worker`'s groups that have fired.
+    pub fn deliver(&self, worker: usize) {
+        let take = |flag: &AtomicBool| flag.load(Relaxed) && flag.swap(false, Acquire);
+        let WorkerGroups { groups, has_futures } = &self.workers[worker];
+        take(has_futures);
+        groups.iter().filter(|group| take(&group.has_fired)).for_each(|group| group.deliver());
     }
 }
 
-impl Drop for FiredGroups {
+impl Drop for PoolGroups {
     fn drop(&mut self) {
-        (0..self.lists.len()).for_each(|worker| self.deliver(worker, false));
+        (0..self.workers.len()).for_each(|worker| self.deliver(worker));
+        SPARE_GROUPS.lock().extend(self.workers.iter().flat_map(|worker| worker.groups));
     }
 }
 
@@ -129,35 +157,29 @@ impl<'a> Place<'a> {
     pub unsafe fn withdraw(self, node: &WaitNode) -> bool {
         // SAFETY: the caller's promise. A group with members is in `queue`, unless it has fired.
         unsafe {
-            self.holder().withdraw(node, |in_use| {
+            self.holder().withdraw(node, |is_free| {
                 if self.group.is_some_and(|group| self.queue.withdraw(group.node(), |_| ())) {
-                    *in_use = 0;
+                    *is_free = 1;
                 }
             })
         }
     }
 }
 
-/// One worker's groups.
+/// How one worker fills its groups.
 pub(crate) struct WakeGroups {
     groups: [&'static WakeGroup; GROUPS_PER_WORKER],
-    fired: Weak<FiredGroups>,
-    worker: usize,
-    /// The last queue that a waiter went into alone. A lone waiter is woken sooner without a group.
-    last_alone: Cell<*const WaitQueue>,
+    /// The queue of the last waiter, and whether the one before that was there too. A lone waiter is
+    /// woken sooner without a group.
+    last: Cell<(*const WaitQueue, bool)>,
     /// The last group that was opened, its queue's identity, and whether it is for futures.
     open: Cell<Option<(&'static WakeGroup, u64, bool)>>,
 }
 
 impl WakeGroups {
-    pub fn new(fired: &Arc<FiredGroups>, worker: usize) -> Self {
-        let mut spare = SPARE_GROUPS.lock();
-        let groups = [(); _].map(|()| {
-            let free = spare.iter().rposition(|group| group.is_free());
-            free.map_or_else(WakeGroup::leak, |free| spare.swap_remove(free))
-        });
-        let (fired, last_alone) = (Arc::downgrade(fired), Cell::new(ptr::null()));
-        Self { groups, fired, worker, last_alone, open: Cell::new(None) }
+    pub fn new(pool: &PoolGroups, worker: usize) -> Self {
+        let groups = pool.workers[worker].groups;
+        Self { groups, last: Cell::new((ptr::null(), false)), open: Cell::new(None) }
     }
 
     /// Queues `node` and says where, unless `rule`, which is not `TakeOne`, lets it pass.
@@ -174,13 +196,15 @@ impl WakeGroups {
     ) -> Option<Place<'a>> {
         // SAFETY: the caller's promise.
         unsafe {
-            if !ptr::eq(self.last_alone.replace(queue), queue) {
+            let (last_queue, had_company) = self.last.get();
+            self.last.set((queue, ptr::eq(last_queue, queue)));
+            if !ptr::eq(last_queue, queue) && !had_company {
                 return (!queue.pass_or_queue(rule, node)).then_some(Place::alone(queue));
             }
             if let Some((group, identity, of_futures)) = self.open.get()
                 && (identity, of_futures) == (queue.identity(), is_future)
                 && group.node().is_queued()
-                && !group.members.pass_or_queue(Rule::Zero, node)
+                && !group.members.pass_or_queue(Rule::Positive, node)
             {
                 return Some(Place { queue, group: Some(group) });
             }
@@ -205,21 +229,15 @@ impl WakeGroups {
             };
             let fire = Target::Callback(WakeGroup::fire, ptr::from_ref(group).cast());
             *group.node.get() = WaitNode::new(fire, false);
-            *group.home.get() = (self.fired.clone(), self.worker, is_future);
-            group.members.signal(Rule::Zero, |_| Some(1));
-            group.members.pass_or_queue(Rule::Zero, node);
+            group.is_for_futures.set(is_future);
+            group.members.signal(Rule::Positive, |_| Some(0));
+            group.members.pass_or_queue(Rule::Positive, node);
             self.open.set(Some((group, queue.identity(), is_future)));
             if queue.pass_or_queue(rule, group.node()) {
-                group.members.withdraw(node, |in_use| *in_use = 0);
+                group.members.withdraw(node, |is_free| *is_free = 1);
                 return None;
             }
         }
         Some(place)
-    }
-}
-
-impl Drop for WakeGroups {
-    fn drop(&mut self) {
-        SPARE_GROUPS.lock().extend(self.groups);
     }
 }

@@ -28,13 +28,16 @@ impl Worker {
     /// as that only if `would_steal`.
     #[inline(never)]
     pub(super) fn linger(&self, would_steal: bool, done: impl Fn() -> bool) -> bool {
-        let is_pointless =
-            || self.pool().limits.workers == 1 || self.is_busy() || would_steal && self.sees_work();
+        // Looking at the others takes as long as a quick signal does, so it comes second.
+        let is_pointless = |poll| match poll {
+            0 => self.pool().limits.workers == 1 || self.is_busy(),
+            _ => self.is_busy() || would_steal && self.sees(Reach::Stolen),
+        };
         for poll in 0..LINGER_POLLS {
             if done() {
                 return true;
             }
-            if poll % 16 == 0 && is_pointless() {
+            if poll % 16 == 0 && is_pointless(poll) {
                 break;
             }
             spin_loop();
@@ -154,7 +157,7 @@ impl Worker {
                 pool.calls.note_sleep();
             }
             let feed = self.feed.as_ref().and_then(|feed| feed.deadline());
-            let deadlines = [self.timers.borrow().first(), window, self.kept_free_until(), feed];
+            let deadlines = [self.timers.first(), window, self.kept_free_until(), feed];
             let until = deadlines.into_iter().fold(None, earliest);
             let was_woken = pool.sleepers.sleep(self.index(), self, until);
             if let Some(due) = until.filter(|_| until == window) {

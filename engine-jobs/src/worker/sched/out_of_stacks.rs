@@ -45,7 +45,7 @@ impl Worker {
             if tries < YIELDS.into() {
                 thread::yield_now();
             } else {
-                let until = earliest(self.timers.borrow().first(), Some(now() + NAP));
+                let until = earliest(self.timers.first(), Some(now() + NAP));
                 pool.sleepers.mailbox(self.index()).sleep(|| Some(until));
             }
         }

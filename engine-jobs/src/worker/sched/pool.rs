@@ -15,7 +15,7 @@ use crate::base::queue::{Queue, Victim};
 use crate::base::shared_list::SharedList;
 use crate::base::stack::{HostMemory, Stack};
 use crate::worker::fiber::switch::LiveFibers;
-use crate::worker::fiber::wake_group::FiredGroups;
+use crate::worker::fiber::wake_group::PoolGroups;
 use crate::worker::idle::pacing::{Calls, Throttle};
 use crate::worker::idle::pins::Pins;
 use crate::worker::idle::sleepers::Sleepers;
@@ -67,7 +67,7 @@ pub(crate) struct Pool {
     pub serial: u64,
     pub workers: Box<[WorkerShared]>,
     pub sleepers: Arc<Sleepers>,
-    pub(super) fired_groups: Arc<FiredGroups>,
+    pub(super) wake_groups: Arc<PoolGroups>,
     pub batches: BatchQueues,
     pub memory: CachePadded<Memory>,
     pub calls: Calls,
@@ -110,7 +110,7 @@ impl Pool {
             limits,
             serial: SERIAL.fetch_add(1, Relaxed),
             workers: workers.into(),
-            fired_groups: Arc::new(FiredGroups::new(limits.workers, sleepers.clone())),
+            wake_groups: PoolGroups::new(limits.workers, sleepers.clone()),
             sleepers,
             batches: BatchQueues::new(limits.workers),
             memory: memory.into(),

@@ -10,7 +10,7 @@ use crate::base::atomic::Relaxed;
 use crate::base::error::abort_on_unwind;
 use crate::base::event::Event;
 use crate::base::stack::Stack;
-use crate::base::threading::{now, scaled};
+use crate::base::threading::scaled;
 use crate::worker::fiber::control_block::Fiber;
 
 /// Fibers that keep waking each other let one new job in after this many turns.
@@ -28,7 +28,7 @@ impl Worker {
         let run = || {
             first();
             while !self.is_finished() {
-                self.resume_ready(None);
+                self.resume_ready::<false>(None);
                 if !self.is_finished() {
                     self.start_working();
                 }
@@ -55,12 +55,12 @@ impl Worker {
     /// Resumes ready fibers until there are none, new work is owed a turn, or it is the turn of
     /// `host`, which gives true.
     #[inline(always)]
-    fn resume_ready(&self, host: Option<&Fiber>) -> bool {
+    fn resume_ready<const IS_PLAIN: bool>(&self, host: Option<&Fiber>) -> bool {
         loop {
             self.poll();
             let next = self.state.owed.get().is_none().then(|| self.fibers.ready().pop());
             let Some(Some(woken)) = next else { return false };
-            self.tell(|| Event::Switching);
+            self.tell_unless(IS_PLAIN, || Event::Switching);
             if self.counts().switches.bump().is_multiple_of(TURNS_BEFORE_A_NEW_JOB) {
                 self.owe_turn_after(Source::LAST);
             }
@@ -73,9 +73,9 @@ impl Worker {
     /// Lets a fiber that is about to suspend resume the ready ones itself, which halves the
     /// switches between two that wake each other. Returns true if its own turn came meanwhile.
     #[inline(always)]
-    pub(super) fn resume_ready_from(&self, host: &Fiber) -> bool {
+    pub(super) fn resume_ready_from<const IS_PLAIN: bool>(&self, host: &Fiber) -> bool {
         self.has_ready() && !self.state.has_host.replace(true) && {
-            let is_woken = self.resume_ready(Some(host));
+            let is_woken = self.resume_ready::<IS_PLAIN>(Some(host));
             self.state.has_host.set(false);
             is_woken
         }
@@ -129,7 +129,7 @@ impl Worker {
     /// Whether there is mail, or a timer that is due.
     #[inline]
     pub fn has_mail(&self) -> bool {
-        self.fibers.has_mail() || self.timers.borrow().first().is_some_and(|first| first <= now())
+        self.fibers.has_mail() || self.timers.is_due()
     }
 
     #[inline]
@@ -154,16 +154,11 @@ impl Worker {
             woken.into_iter().for_each(|woken| self.fibers.ready().push(woken));
         };
         if self.fibers.read_mail(receive) {
-            self.pool().fired_groups.deliver(self.index(), false);
+            self.pool().wake_groups.deliver(self.index());
             if self.pool().is_shutting_down.load(Relaxed) {
                 self.state.is_finishing.set(true);
             }
         }
-        let timers = &mut *self.timers.borrow_mut();
-        if let Some(now) = timers.first().map(|_| now()) {
-            // SAFETY: a timer is set only while its fiber, which is ours, is in that wait.
-            std::iter::from_fn(|| timers.fire(now))
-                .for_each(|wait| unsafe { (*wait).interrupt(None) });
-        }
+        self.timers.fire();
     }
 }

@@ -38,14 +38,15 @@ impl Worker {
     }
 
     pub(super) fn find_fired_futures(&self) -> Option<usize> {
-        let fired = &self.pool().fired_groups;
-        self.find_victim(|victim| fired.has_futures(victim).then_some(())).map(|found| found.0)
+        let fired = &self.pool().wake_groups;
+        self.find_victim(|victim| fired.has_fired_futures(victim).then_some(()))
+            .map(|found| found.0)
     }
 
     pub(super) fn deliver_for_another(&self) -> bool {
         let seen = self.find_fired_futures();
         let owner = self.steal.fired.replace(seen).filter(|&before| Some(before) == seen);
-        owner.inspect(|&owner| self.pool().fired_groups.deliver(owner, true)).is_some()
+        owner.inspect(|&owner| self.pool().wake_groups.deliver(owner)).is_some()
     }
 
     /// Another worker, and the most urgent of its batches that anyone may take.

@@ -1,7 +1,6 @@
 //! A job's side of a wait.
 #![allow(unsafe_code)]
 
-use std::ptr;
 use std::time::Instant;
 
 use super::sources::Source;
@@ -30,7 +29,34 @@ impl Worker {
         site: Site,
     ) -> Result<()> {
         let fiber = self.fiber();
+        // Nearly all waits are plain, and get a copy of the code with the rest left out. Those of
+        // background jobs never are, since such a job can be cancelled.
+        match timeout.is_none() && fiber.top().inherited.cancel.is_none() && !self.has_observers() {
+            true => self.wait_in_queue::<true>(fiber, (queue, rule), (awaited, site), None),
+            false => self.wait_with_limits(fiber, (queue, rule), (awaited, site), timeout),
+        }
+    }
+
+    #[inline(never)]
+    fn wait_with_limits(
+        &self,
+        fiber: &Fiber,
+        on: (&WaitQueue, Rule),
+        what: (Awaited, Site),
+        timeout: Option<Instant>,
+    ) -> Result<()> {
         fiber.check_cancelled()?;
+        self.wait_in_queue::<false>(fiber, on, what, timeout)
+    }
+
+    #[inline(always)]
+    fn wait_in_queue<const IS_PLAIN: bool>(
+        &self,
+        fiber: &Fiber,
+        (queue, rule): (&WaitQueue, Rule),
+        (awaited, site): (Awaited, Site),
+        timeout: Option<Instant>,
+    ) -> Result<()> {
         if queue.try_pass(rule) {
             return Ok(());
         }
@@ -38,15 +64,19 @@ impl Worker {
         if !self.has_ready() && self.linger(true, move || queue.try_pass(rule)) {
             return Ok(());
         }
-        let node = WaitNode::new(Target::Fiber(fiber.into()), self.gives_way(rule));
+        let node = WaitNode::new(Target::Fiber(fiber.into()), !IS_PLAIN && self.gives_way(rule));
         // SAFETY: nothing below unwinds, and the fiber resumes only once the node is woken or
         // withdrawn. Either comes with one wake.
         unsafe {
             let Some(place) = self.queue_node(queue, rule, &node, false) else { return Ok(()) };
             loop {
                 let on = WaitOn::Queue(place, &node);
-                self.suspend(fiber, Wait::new(fiber, awaited, Some(site), on), timeout)?;
-                if rule != Rule::TakeOne || queue.claim(&node) {
+                self.suspend::<IS_PLAIN>(
+                    fiber,
+                    Wait::new(fiber, awaited, Some(site), on),
+                    timeout,
+                )?;
+                if IS_PLAIN || rule != Rule::TakeOne || queue.claim(&node) {
                     return Ok(());
                 }
             }
@@ -92,7 +122,9 @@ impl Worker {
             && latch.prepare_to_park(expected)
         {
             // SAFETY: the latch's last count brings the wake.
-            unsafe { self.park(fiber, &Wait::new(fiber, awaited, site, WaitOn::Latch(latch))) };
+            unsafe {
+                self.park::<false>(fiber, &Wait::new(fiber, awaited, site, WaitOn::Latch(latch)))
+            };
         }
     }
 
@@ -112,7 +144,7 @@ impl Worker {
             }
             let wait = Wait::new(fiber, awaited, Some(site), WaitOn::Futures(latch));
             // SAFETY: the latch's last count brings the wake, unless the waiter is withdrawn.
-            unsafe { self.suspend(fiber, wait, None) }
+            unsafe { self.suspend::<false>(fiber, wait, None) }
         });
         if let Err(error) = waited {
             abandon(error);
@@ -129,7 +161,10 @@ impl Worker {
             // SAFETY: this is the wake for the park that follows.
             unsafe {
                 Fiber::signal(fiber.into());
-                self.park(fiber, &Wait::new(fiber, Awaited::Turn, Some(site), WaitOn::Nothing));
+                self.park::<false>(
+                    fiber,
+                    &Wait::new(fiber, Awaited::Turn, Some(site), WaitOn::Nothing),
+                );
             }
         }
         fiber.check_cancelled()
@@ -150,7 +185,7 @@ impl Worker {
     /// # Safety
     /// As for `park`.
     #[inline(always)]
-    unsafe fn suspend(
+    unsafe fn suspend<const IS_PLAIN: bool>(
         &self,
         fiber: &Fiber,
         wait: Wait<'_>,
@@ -164,8 +199,8 @@ impl Worker {
         is_risky.then(|| self.counts().risky_waits[0].bump());
         // SAFETY: the caller's promise.
         unsafe {
-            match timeout.is_none() && fiber.top().inherited.cancel.is_none() {
-                true => self.park(fiber, &wait),
+            match IS_PLAIN {
+                true => self.park::<true>(fiber, &wait),
                 false => self.park_with_limits(fiber, &wait, timeout),
             }
         }
@@ -182,21 +217,17 @@ impl Worker {
         })
     }
 
-    #[inline(never)]
+    #[inline]
     unsafe fn park_with_limits(&self, fiber: &Fiber, wait: &Wait<'_>, timeout: Option<Instant>) {
         let cancel = fiber.top().inherited.cancel;
         let deadline = earliest(timeout, cancel.and_then(|cancel| cancel.deadline()));
-        wait.has_timer.set(deadline.is_some());
-        let timer =
-            deadline.map(|at| self.timers.borrow_mut().insert(at, ptr::from_ref(wait).cast()));
         // SAFETY: the caller's promise.
         unsafe {
-            match cancel {
-                Some(cancel) => cancel.interrupting(wait, || self.park(fiber, wait)),
-                None => self.park(fiber, wait),
-            }
+            self.timers.interrupting(wait, deadline, || match cancel {
+                Some(cancel) => cancel.interrupting(wait, || self.park::<false>(fiber, wait)),
+                None => self.park::<false>(fiber, wait),
+            });
         }
-        timer.into_iter().for_each(|timer| self.timers.borrow_mut().remove(timer));
     }
 
     /// The one place where a job suspends.
@@ -204,17 +235,17 @@ impl Worker {
     /// # Safety
     /// `fiber` is the running one, and gets exactly one wake for this (W2).
     #[inline(always)]
-    unsafe fn park(&self, fiber: &Fiber, wait: &Wait<'_>) {
+    unsafe fn park<const IS_PLAIN: bool>(&self, fiber: &Fiber, wait: &Wait<'_>) {
         if !self.held.get().is_null() {
             self.release_held_jobs();
         }
-        self.tell(|| Event::Suspended {
+        self.tell_unless(IS_PLAIN, || Event::Suspended {
             job: fiber.run.get(),
             awaited: wait.awaited.describe(),
             location: wait.site,
         });
         // SAFETY: the caller's promise.
-        unsafe { self.fibers.park(fiber, wait, || self.resume_ready_from(fiber)) };
-        self.tell(|| Event::Resumed { fiber: fiber.id(), job: fiber.run.get() });
+        unsafe { self.fibers.park(fiber, wait, || self.resume_ready_from::<IS_PLAIN>(fiber)) };
+        self.tell_unless(IS_PLAIN, || Event::Resumed { fiber: fiber.id(), job: fiber.run.get() });
     }
 }

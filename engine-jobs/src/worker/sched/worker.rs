@@ -1,7 +1,7 @@
 //! The state that one worker keeps to its own thread.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Instant;
@@ -14,10 +14,9 @@ use crate::base::overflow;
 use crate::base::queue::Queue;
 use crate::base::slots::SlotCache;
 use crate::base::threading::{thread, thread_id, thread_local};
-use crate::base::timer_heap::TimerHeap;
 use crate::worker::fiber::control_block::{Fiber, Home, Woken};
 use crate::worker::fiber::switch::Fibers;
-use crate::worker::fiber::wait::Wait;
+use crate::worker::fiber::timers::Timers;
 use crate::worker::fiber::wake_group::WakeGroups;
 use crate::worker::idle::pacing::IdleState;
 
@@ -98,7 +97,7 @@ pub(crate) struct Worker {
     pub(super) held: Cell<*const Held>,
     pub slots: SlotCache,
     pub arenas: WorkerArenas,
-    pub(super) timers: RefCell<TimerHeap<*const Wait<'static>>>,
+    pub(super) timers: Timers,
     pub(in crate::worker) wake_groups: WakeGroups,
     pub(super) feed: Option<Box<dyn Feed>>,
     pub(super) state: LoopState,
@@ -138,8 +137,8 @@ impl Worker {
             held: Cell::new(ptr::null()),
             slots: SlotCache::new(pool.memory.slots.clone(), limits.workers),
             arenas: WorkerArenas::new(limits.scratch_size),
-            timers: TimerHeap::with_capacity(timers).into(),
-            wake_groups: WakeGroups::new(&pool.fired_groups, index),
+            timers: Timers::with_capacity(timers),
+            wake_groups: WakeGroups::new(&pool.wake_groups, index),
             feed,
             state,
             steal,
