@@ -14,7 +14,7 @@ use crate::worker::{Feed, ReadyList, Turn, Woken, Worker};
 /// never yield, so work that a frame waits for makes that exception far less often.
 const TURNS_PER_EXCEPTION: u32 = 32;
 const URGENT_TURNS_PER_EXCEPTION: u32 = 1024;
-/// While a frame has every worker busy, a thread looks this often for it to end.
+/// While a frame needs its CPU, a thread looks this often for it to end.
 const PAUSE: Duration = Duration::from_micros(400);
 /// If frames leave no gap for this long, it stops pausing, and the kernel gives it its share.
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
@@ -51,7 +51,7 @@ impl ThreadFeed {
     fn should_pause(&self) -> bool {
         let (frames, (since, last_call)) = (&self.service.frames, self.frames_since.get());
         let (call, is_in_call) = (frames.calls.number(), frames.calls.is_in_call());
-        let is_busy = is_in_call && frames.sleepers.count() == 0;
+        let is_busy = is_in_call && frames.needs_this_cpu();
         // Back to back, frames leave gaps too short to be seen twice.
         let is_gap = !is_busy && (is_in_call || call == last_call);
         let since = if is_busy { since.or(Some(now())) } else { since.filter(|_| !is_gap) };
@@ -104,7 +104,7 @@ impl Feed for ThreadFeed {
         self.paused_until.set(is_paused.then(|| now() + PAUSE));
         let period = if ranks & 1 == 1 { URGENT_TURNS_PER_EXCEPTION } else { TURNS_PER_EXCEPTION };
         let (turn, allowed) = (self.turns.get() + 1, if is_paused { 1 } else { RANKS });
-        let is_exception = turn.is_multiple_of(period) && ranks != 0;
+        let is_exception = turn.is_multiple_of(period) && ranks != 0 && !is_paused;
         if is_exception {
             worker.owe_turn_after_feed();
         }

@@ -1,21 +1,11 @@
 //! The few services that the standard library does not wrap.
 #![allow(unsafe_code)]
 
-use std::time::Duration;
-
 pub(crate) use platform::*;
-
-/// What a thread has had so far.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Usage {
-    pub cpu_time: Duration,
-    pub preemptions: u64,
-}
 
 #[cfg(target_os = "linux")]
 mod platform {
     use std::sync::LazyLock;
-    use std::time::Duration;
 
     const MEMBARRIER_PRIVATE_EXPEDITED: libc::c_int = 1 << 3;
     const MEMBARRIER_REGISTER_PRIVATE_EXPEDITED: libc::c_int = 1 << 4;
@@ -44,30 +34,40 @@ mod platform {
         usize::try_from(unsafe { libc::sched_getcpu() }).ok()
     }
 
-    pub fn current_thread() -> usize {
+    pub type ThreadId = libc::pid_t;
+
+    pub fn current_thread() -> Option<ThreadId> {
         // SAFETY: the call takes no pointer.
-        unsafe { libc::syscall(libc::SYS_gettid) as usize }
+        Some(unsafe { libc::syscall(libc::SYS_gettid) } as ThreadId)
     }
 
-    /// Confines `thread`, an id from `current_thread`, to `cpus`.
-    pub fn confine(thread: usize, cpus: &[usize]) -> bool {
-        // SAFETY: all-zero is the empty set, and the kernel is told the set's size.
-        unsafe {
-            let mut set: libc::cpu_set_t = std::mem::zeroed();
-            let known = cpus.iter().filter(|&&cpu| cpu < libc::CPU_SETSIZE as usize);
-            known.for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
-            libc::sched_setaffinity(thread as libc::pid_t, size_of_val(&set), &set) == 0
+    /// The CPUs that a thread may run on.
+    #[derive(Clone, PartialEq)]
+    pub struct CpuMask([u64; 32]);
+
+    impl CpuMask {
+        pub fn only(cpu: usize) -> Self {
+            Self(std::array::from_fn(|word| u64::from(word == cpu / 64) << (cpu % 64)))
         }
-    }
 
-    pub fn thread_usage() -> super::Usage {
-        // SAFETY: all-zero is valid for both, and the calls only fill them in.
-        unsafe {
-            let (mut usage, mut time): (libc::rusage, libc::timespec) = std::mem::zeroed();
-            libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
-            libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
-            let cpu_time = Duration::new(time.tv_sec as u64, time.tv_nsec as u32);
-            super::Usage { cpu_time, preemptions: usage.ru_nivcsw as u64 }
+        pub fn of(thread: ThreadId) -> Option<Self> {
+            let mut words = [0; _];
+            // SAFETY: the kernel is told the size.
+            let failure = unsafe {
+                libc::sched_getaffinity(thread, size_of::<Self>(), words.as_mut_ptr().cast())
+            };
+            (failure == 0).then_some(Self(words))
+        }
+
+        pub fn contains(&self, cpu: usize) -> bool {
+            self.0.get(cpu / 64).is_some_and(|word| word >> (cpu % 64) & 1 == 1)
+        }
+
+        pub fn apply_to(&self, thread: ThreadId) -> bool {
+            // SAFETY: the kernel is told the size.
+            unsafe {
+                libc::sched_setaffinity(thread, size_of::<Self>(), self.0.as_ptr().cast()) == 0
+            }
         }
     }
 
@@ -109,16 +109,31 @@ mod platform {
         None
     }
 
-    pub fn current_thread() -> usize {
-        0
+    pub type ThreadId = ();
+
+    pub fn current_thread() -> Option<ThreadId> {
+        None
     }
 
-    pub fn confine(_thread: usize, _cpus: &[usize]) -> bool {
-        false
-    }
+    #[derive(Clone, PartialEq)]
+    pub struct CpuMask;
 
-    pub fn thread_usage() -> super::Usage {
-        super::Usage::default()
+    impl CpuMask {
+        pub fn only(_cpu: usize) -> Self {
+            Self
+        }
+
+        pub fn of(_thread: ThreadId) -> Option<Self> {
+            None
+        }
+
+        pub fn contains(&self, _cpu: usize) -> bool {
+            false
+        }
+
+        pub fn apply_to(&self, _thread: ThreadId) -> bool {
+            false
+        }
     }
 
     pub fn lower_priority() {

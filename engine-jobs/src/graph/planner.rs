@@ -118,13 +118,16 @@ struct Node {
     unplaced: u32,
 }
 
-/// What a worker alone may run.
+/// One worker's part.
 #[derive(Default)]
 struct Tied {
+    /// The jobs that it alone may run.
     ready: Ready,
     unplaced: usize,
     /// The next such job that waits only for running batches, and when those end.
     imminent: Option<(u64, u32)>,
+    /// When its last batch ended.
+    free_since: u64,
 }
 
 #[derive(Default)]
@@ -147,8 +150,7 @@ pub(super) struct Planner {
     free_workers: Vec<u16>,
     /// The worker whose batch ended at `now`, and which therefore needs no handover.
     just_ended: u16,
-    /// For each worker, when its last batch ended; and the longest wait for one worth spinning through.
-    free_since: Vec<u64>,
+    /// The longest wait for a batch that is worth spinning through.
     longest_gap: u64,
     running: BinaryHeap<Reverse<(u64, u32)>>,
     pub links: BatchEdges,
@@ -166,14 +168,15 @@ impl Planner {
         self.shared.reset(jobs);
         self.unlocked.reset(jobs.min(MOST_JOBS_IN_A_BATCH));
         self.tied.resize_with(problem.workers, Tied::default);
-        self.tied.iter_mut().for_each(|tied| (tied.unplaced, tied.imminent) = (0, None));
+        self.tied
+            .iter_mut()
+            .for_each(|tied| (tied.unplaced, tied.imminent, tied.free_since) = (0, None, 0));
         if !problem.is_plain() {
             let homes = problem.homes.iter().flatten();
             homes.for_each(|&home| self.tied[usize::from(home)].unplaced += 1);
         }
         self.tied.iter_mut().for_each(|tied| tied.ready.reset(tied.unplaced));
         empty(&mut self.free_workers, problem.workers);
-        refill(&mut self.free_since, problem.workers, 0);
         self.running.clear();
         self.running.reserve(problem.workers);
         self.links.reset(room);
@@ -231,7 +234,7 @@ impl Planner {
     }
 
     fn note_needed(&mut self, worker: u16) {
-        let gap = self.now - self.free_since[usize::from(worker)];
+        let gap = self.now - self.tied[usize::from(worker)].free_since;
         if gap <= LONGEST_GAP_AWAKE {
             self.longest_gap = self.longest_gap.max(gap);
         }
@@ -424,7 +427,7 @@ impl Planner {
             }
         }
         self.free_workers.push(batch.placement.worker);
-        self.free_since[usize::from(batch.placement.worker)] = self.now;
+        self.tied[usize::from(batch.placement.worker)].free_since = self.now;
         self.just_ended = batch.placement.worker;
         1
     }

@@ -31,21 +31,15 @@ const LARGEST_STACK: usize = 1 << 30;
 #[must_use]
 pub struct Builder {
     workers: Option<usize>,
-    max_fibers: Option<usize>,
-    max_large_stacks: Option<usize>,
-    max_jobs: Option<usize>,
-    stack_size: usize,
-    large_stack_size: usize,
+    budget: Budget,
     pub(super) max_background: usize,
-    scratch_size: usize,
-    fixed: bool,
     idle: Idle,
     shuffle: Option<u64>,
     pub(super) worker_names: Vec<&'static str>,
     pub(super) cpus: Option<Vec<usize>>,
     pub(super) on_worker_start: WorkerHook,
     pub(super) on_worker_stop: WorkerHook,
-    pub(super) pin: bool,
+    pub(super) pin: Option<bool>,
     pub(super) stack_memory: Option<HostMemory>,
     pub(super) spawn: SpawnHook,
     pub(super) stall_after: Duration,
@@ -53,25 +47,38 @@ pub struct Builder {
     pub(super) observers: Vec<Box<dyn Observer>>,
 }
 
+/// The settings that are about memory.
+struct Budget {
+    max_fibers: Option<usize>,
+    max_large_stacks: Option<usize>,
+    max_jobs: Option<usize>,
+    stack_size: usize,
+    large_stack_size: usize,
+    scratch_size: usize,
+    fixed: bool,
+}
+
 impl Default for Builder {
     fn default() -> Self {
         Self {
             workers: None,
-            max_fibers: None,
-            max_large_stacks: None,
-            max_jobs: None,
-            stack_size: 256 << 10,
-            large_stack_size: 8 << 20,
+            budget: Budget {
+                max_fibers: None,
+                max_large_stacks: None,
+                max_jobs: None,
+                stack_size: 256 << 10,
+                large_stack_size: 8 << 20,
+                scratch_size: 1 << 20,
+                fixed: false,
+            },
             max_background: usize::MAX,
-            scratch_size: 1 << 20,
-            fixed: false,
             idle: Idle::default(),
             shuffle: None,
             worker_names: Vec::new(),
             cpus: None,
             on_worker_start: Arc::new(|_| {}),
             on_worker_stop: Arc::new(|_| {}),
-            pin: true,
+            pin: None,
             stack_memory: None,
             spawn: None,
             stall_after: Duration::from_secs(2),
@@ -88,13 +95,14 @@ impl Builder {
         Self { workers: Some(count), ..self }
     }
 
-    /// Whether spawned workers are pinned to cores. Default: true. The calling thread never is,
-    /// and a worker that loses time slices to another process on its core is unpinned for a while.
+    /// With `true`, each spawned worker is pinned to a core for good, and threads that its jobs start
+    /// inherit that. With `false`, the kernel places them as it likes. By default each is kept on a core
+    /// of its own, but its jobs find the process's whole mask. The calling thread is never pinned.
     pub fn pin(self, pin: bool) -> Self {
-        Self { pin, ..self }
+        Self { pin: Some(pin), ..self }
     }
 
-    /// Pins the spawned workers to these CPUs, in order, and makes the default number of workers one
+    /// Pins the spawned workers to these CPUs for good, in order, and makes the default number of workers one
     /// more than there are. Each must be in the process's affinity mask.
     pub fn cpus(self, cpus: impl IntoIterator<Item = usize>) -> Self {
         Self { cpus: Some(cpus.into_iter().collect()), ..self }
@@ -138,30 +146,30 @@ impl Builder {
     /// The bytes that each scratch arena starts with; one that runs out grows. Default: 1 MiB, which
     /// costs only address space until it is used.
     pub fn scratch_size(self, bytes: usize) -> Self {
-        Self { scratch_size: bytes, ..self }
+        Self { budget: Budget { scratch_size: bytes, ..self.budget }, ..self }
     }
 
     /// How many jobs can be suspended at once. Past that, new jobs wait their turn; if none can
     /// start for a second (five, if other jobs run or poll), waits fail with an error that names this.
     /// Default: 131,072, or 256 with a fixed budget.
     pub fn max_fibers(self, count: usize) -> Self {
-        Self { max_fibers: Some(count), ..self }
+        Self { budget: Budget { max_fibers: Some(count), ..self.budget }, ..self }
     }
 
     /// The stack that each job can count on, in bytes. Default: 256 KiB; at least 64 KiB.
     pub fn stack_size(self, bytes: usize) -> Self {
-        Self { stack_size: bytes, ..self }
+        Self { budget: Budget { stack_size: bytes, ..self.budget }, ..self }
     }
 
     /// The stack of main-thread jobs, of `enter`, and of jobs that ask for a large one, in bytes.
     /// Default: 8 MiB. It is never less than `stack_size`.
     pub fn large_stack_size(self, bytes: usize) -> Self {
-        Self { large_stack_size: bytes, ..self }
+        Self { budget: Budget { large_stack_size: bytes, ..self.budget }, ..self }
     }
 
     /// How many jobs can be on large stacks at once. Default: 16,384, or 4 with a fixed budget.
     pub fn max_large_stacks(self, count: usize) -> Self {
-        Self { max_large_stacks: Some(count), ..self }
+        Self { budget: Budget { max_large_stacks: Some(count), ..self.budget }, ..self }
     }
 
     /// How many slots there are for spawned jobs that have not started. A closure of up to 88 bytes
@@ -169,13 +177,13 @@ impl Builder {
     /// Default: 8,388,608 (1 GiB), or 4,096 with a fixed
     /// budget.
     pub fn max_jobs(self, slots: usize) -> Self {
-        Self { max_jobs: Some(slots), ..self }
+        Self { budget: Budget { max_jobs: Some(slots), ..self.budget }, ..self }
     }
 
     /// Reserves every pool up to its limit in `build`, rather than growing it as needed.
     /// [`Stats`](crate::Stats) from a play session tell you what limits to choose.
     pub fn fixed_budget(self) -> Self {
-        Self { fixed: true, ..self }
+        Self { budget: Budget { fixed: true, ..self.budget }, ..self }
     }
 
     /// Cuts the ordinary stacks from `memory` rather than mapping them (Unix only). Each takes
@@ -187,8 +195,8 @@ impl Builder {
     }
 
     /// Has the host start the system's threads: `spawn` must see to it that [`ThreadSpec::run`]
-    /// is called on another thread. They are not pinned, and those for background jobs keep their
-    /// lower priority afterwards.
+    /// is called on another thread. They are pinned only if [`Self::pin`] or [`Self::cpus`] asks for
+    /// that. Those for background jobs keep their lower priority afterwards.
     ///
     /// ```
     /// # use engine_jobs::JobSystem;
@@ -203,7 +211,7 @@ impl Builder {
         self,
         spawn: impl Fn(ThreadSpec) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self { spawn: Some(Box::new(spawn)), pin: false, ..self }
+        Self { spawn: Some(Box::new(spawn)), ..self }
     }
 
     /// How long a job must be stuck before it is reported. Default: 2 s.
@@ -229,7 +237,12 @@ impl Builder {
             fits.then_some(value).ok_or_else(|| Error::new(ErrorKind::InvalidSetting, text()))
         };
         let pool = |setting, value: Option<usize>, fixed, growing, most| {
-            check(setting, value.unwrap_or(if self.fixed { fixed } else { growing }), 1, most)
+            check(
+                setting,
+                value.unwrap_or(if self.budget.fixed { fixed } else { growing }),
+                1,
+                most,
+            )
         };
         let stack = |setting, bytes| check(setting, bytes, SMALLEST_STACK, LARGEST_STACK);
         if self.stall_after < Duration::from_millis(10) {
@@ -243,14 +256,20 @@ impl Builder {
             first_worker: 0,
             gives_way: false,
             cores: cores(),
-            max_fibers: pool("max_fibers", self.max_fibers, 256, 1 << 17, 1 << 24)?,
-            max_large_stacks: pool("max_large_stacks", self.max_large_stacks, 4, 1 << 14, 1 << 20)?,
-            max_jobs: pool("max_jobs", self.max_jobs, 4096, 1 << 23, 1 << 30)?,
-            stack_size: stack("stack_size", self.stack_size)?,
-            large_stack_size: stack("large_stack_size", self.large_stack_size)?
-                .max(self.stack_size),
-            scratch_size: check("scratch_size", self.scratch_size, 0, 1 << 28)?,
-            fixed: self.fixed,
+            max_fibers: pool("max_fibers", self.budget.max_fibers, 256, 1 << 17, 1 << 24)?,
+            max_large_stacks: pool(
+                "max_large_stacks",
+                self.budget.max_large_stacks,
+                4,
+                1 << 14,
+                1 << 20,
+            )?,
+            max_jobs: pool("max_jobs", self.budget.max_jobs, 4096, 1 << 23, 1 << 30)?,
+            stack_size: stack("stack_size", self.budget.stack_size)?,
+            large_stack_size: stack("large_stack_size", self.budget.large_stack_size)?
+                .max(self.budget.stack_size),
+            scratch_size: check("scratch_size", self.budget.scratch_size, 0, 1 << 28)?,
+            fixed: self.budget.fixed,
             idle: self.idle,
             shuffle: self.shuffle,
         })

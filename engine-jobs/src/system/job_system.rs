@@ -142,7 +142,7 @@ impl JobSystem {
         2 * self.workers()
     }
 
-    /// For each worker, the CPU that it is pinned to at this moment, if any.
+    /// For each worker, the CPU that it is kept on at this moment, if any.
     pub fn pinned_cpus(&self) -> Vec<Option<usize>> {
         (0..self.workers()).map(|worker| self.caller.pool().pins.cpu_of(worker)).collect()
     }
@@ -189,8 +189,9 @@ impl Cx {
         Handle(owner.and_then(|it| it.downcast().ok()).as_ref().map_or(Weak::new(), Arc::downgrade))
     }
 
-    /// Calls `f` with this thread free to run on any CPU of the process. Start threads and child
-    /// processes inside it, or they inherit a worker's pin to one CPU. `f` should not wait.
+    /// Calls `f` with this thread free to run on any CPU of the process. In a system that has asked for
+    /// [pins](Builder::pin), start threads and child processes inside it, or they inherit the worker's.
+    /// `f` should not wait.
     pub fn unpinned<R>(&self, f: impl FnOnce() -> R) -> R {
         self.0.pool().pins.lifted(self.0.index(), f)
     }

@@ -34,6 +34,7 @@ impl Launcher {
         background: Option<&Arc<Background>>,
     ) -> Result<()> {
         let (starting, missing) = (Arc::new(FiberCounter::new()), Arc::new(AtomicUsize::new(0)));
+        let is_our_thread = !self.threads.has_hook();
         for (seed, index) in seeds {
             let number = pool.limits.first_worker + index;
             let name = match pool.named_workers.iter().find(|named| named.1 == index) {
@@ -46,7 +47,10 @@ impl Launcher {
             let (ticket, missing) = (starting.owned_ticket(), missing.clone());
             missing.fetch_add(1, Relaxed);
             self.threads.spawn(name.clone(), Some(number), move || {
-                pool.pins.pin(index);
+                if let Some(background) = background.as_ref().filter(|_| is_our_thread) {
+                    background.frames.pins.free_this_thread();
+                }
+                pool.pins.start(index);
                 #[cfg(feature = "tracy")]
                 Tracy::name_thread(&name);
                 on_start(number);
@@ -76,7 +80,8 @@ impl Launcher {
             let first_worker = frames.limits.workers;
             let limits =
                 Limits { first_worker, gives_way: true, idle: Idle::Sleep, ..frames.limits };
-            let (pins, observers) = (frames.pins.without_pins(), frames.observers.clone());
+            let (pins, observers) =
+                (Pins::new(vec![None; first_worker], false), frames.observers.clone());
             let (pool, seeds) = Pool::new(limits, pins, Vec::new(), None, observers)?;
             pool.owner.get_or_init(|| Arc::downgrade(background) as _);
             watchdog.start(background)?;
@@ -135,7 +140,12 @@ impl Builder {
     fn pins(&self, workers: usize) -> Result<Pins> {
         let allowed = allowed_cpus();
         let mut cpus = vec![None; workers];
+        let pins_anyway = self.pin.unwrap_or(self.spawn.is_none());
         match &self.cpus {
+            Some(_) if self.pin == Some(false) => {
+                let text = "`cpus` asks for pins, and `pin(false)` for none; leave one of them out";
+                return Err(Error::new(ErrorKind::InvalidSetting, text));
+            }
             Some(listed) => {
                 if let Some(cpu) = listed.iter().find(|cpu| !allowed.contains(cpu)) {
                     let text =
@@ -144,12 +154,12 @@ impl Builder {
                 }
                 cpus[1..].iter_mut().zip(listed).for_each(|(cpu, &listed)| *cpu = Some(listed));
             }
-            None if self.pin && workers > 1 => {
+            None if pins_anyway && workers > 1 => {
                 let chosen = choose_cpus(&allowed, workers);
                 cpus.iter_mut().zip(chosen).for_each(|(cpu, chosen)| *cpu = Some(chosen));
             }
             None => {}
         }
-        Ok(Pins::new(allowed, cpus))
+        Ok(Pins::new(cpus, self.cpus.is_some() || self.pin == Some(true)))
     }
 }

@@ -54,6 +54,10 @@ impl Threads {
         Self { hook, running: Arc::default(), ours: Mutex::default() }
     }
 
+    pub fn has_hook(&self) -> bool {
+        self.hook.is_some()
+    }
+
     pub fn spawn(
         &self,
         name: String,

@@ -1,13 +1,16 @@
 use std::thread;
+use std::time::Duration;
 
-use engine_jobs::{FrameGraph, JobSystem};
+use engine_jobs::{Cx, FrameGraph, JobSystem, ThisThread, ThreadSpec};
 
 use crate::child::*;
 
+fn allowed() -> Vec<usize> {
+    core_affinity::get_core_ids().unwrap().iter().map(|cpu| cpu.id).collect()
+}
+
 #[test]
 fn workers_stay_in_the_mask_and_the_caller_is_never_pinned() {
-    let allowed =
-        || core_affinity::get_core_ids().unwrap().iter().map(|cpu| cpu.id).collect::<Vec<_>>();
     let output = in_child(|| {
         let all = allowed();
         let jobs = JobSystem::builder().workers(all.len()).build().unwrap();
@@ -25,11 +28,66 @@ fn workers_stay_in_the_mask_and_the_caller_is_never_pinned() {
     expect(&output, Ending::Exit, &[]);
 }
 
+/// Runs a job on a spawned worker that has been asleep, and gives the mask that it finds.
+fn mask_in_a_job(jobs: &mut JobSystem) -> Vec<usize> {
+    let (mut mask, mut graph) = (Vec::new(), FrameGraph::new());
+    graph.job("look").on_worker("other").run(|_| mask = allowed());
+    thread::sleep(Duration::from_millis(20));
+    jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
+    mask
+}
+
+#[test]
+fn a_job_finds_the_whole_mask_unless_pins_are_asked_for() {
+    let (all, builder) = (allowed(), || JobSystem::builder().named_worker("other"));
+    let mut jobs = builder().build().unwrap();
+    assert_eq!(mask_in_a_job(&mut jobs), all);
+    let host = |spec: ThreadSpec| thread::Builder::new().spawn(|| spec.run()).map(drop);
+    assert_eq!(mask_in_a_job(&mut builder().pin(true).build().unwrap()).len(), 1);
+    assert_eq!(mask_in_a_job(&mut builder().spawn_with(host).build().unwrap()), all);
+    let mut jobs = builder().cpus([all[0]]).spawn_with(host).build().unwrap();
+    assert_eq!(mask_in_a_job(&mut jobs), all[..1]);
+    let error = builder().cpus([all[0]]).pin(false).build().unwrap_err();
+    assert!(error.to_string().contains("pin(false)"), "{error}");
+}
+
+#[test]
+fn background_threads_do_not_inherit_the_pin_of_the_worker_that_starts_them() {
+    let (all, mut job, mut graph) = (allowed(), None, FrameGraph::new());
+    let mut jobs = JobSystem::builder().cpus([all[0]]).named_worker("other").build().unwrap();
+    let start = |cx: &Cx| job = Some(cx.handle().background("look").spawn(|_| allowed()));
+    graph.job("start").on_worker("other").run(start);
+    jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
+    assert_eq!(job.unwrap().wait(&ThisThread).unwrap(), all);
+}
+
+#[test]
+fn a_mask_that_is_set_from_outside_is_obeyed() {
+    let output = in_child(|| {
+        let all = allowed();
+        let mut jobs = JobSystem::builder().named_worker("other").build().unwrap();
+        // As `taskset -a` does. One of the single CPUs is the one that the worker sleeps on.
+        for mask in all.chunks(1).flat_map(|one| [one, &all]) {
+            thread::sleep(Duration::from_millis(20));
+            for task in std::fs::read_dir("/proc/self/task").unwrap() {
+                let id = task.unwrap().file_name().to_str().unwrap().parse().unwrap();
+                // SAFETY: all-zero is the empty set, and the kernel is told the set's size.
+                unsafe {
+                    let mut set: libc::cpu_set_t = std::mem::zeroed();
+                    mask.iter().for_each(|&cpu| libc::CPU_SET(cpu, &mut set));
+                    assert_eq!(libc::sched_setaffinity(id, size_of_val(&set), &set), 0);
+                }
+            }
+            (0..2).for_each(|_| assert_eq!(mask_in_a_job(&mut jobs), mask));
+        }
+    });
+    expect(&output, Ending::Exit, &[]);
+}
+
 #[test]
 fn a_thread_started_inside_unpinned_may_use_every_cpu() {
-    let allowed = || core_affinity::get_core_ids().unwrap();
     let all = allowed();
-    let builder = JobSystem::builder().cpus([all[0].id]).named_worker("spawner");
+    let builder = JobSystem::builder().cpus([all[0]]).named_worker("spawner");
     let mut graph = FrameGraph::new();
     graph.job("compile shaders").on_worker("spawner").run(|cx| {
         assert_eq!(cx.unpinned(|| thread::spawn(allowed)).join().unwrap(), all);

@@ -137,3 +137,23 @@ fn rayons_pool_is_never_started() {
     });
     expect(&output, Ending::Exit, &[]);
 }
+
+#[test]
+fn memory_that_a_peak_took_is_given_back() {
+    let output = with_workers(2, |builder| {
+        let (mut jobs, go) = (builder.build().unwrap(), engine_jobs::FiberEvent::new());
+        let before = status("VmRSS");
+        suspend_many(&mut jobs, 20_000, || {}).unwrap();
+        let futures = |cx: &engine_jobs::Cx| {
+            cx.scope(|s| ((0..500_000).for_each(|_| s.spawn_future(go.wait_async())), go.set()));
+        };
+        jobs.enter(futures).unwrap();
+        let peak = status("VmRSS") - before;
+        assert!(peak > 120 << 10, "{peak}");
+        while status("VmRSS") > before + peak / 8 {
+            run_job(&mut jobs, |cx| cx.for_each(0..1000, |_, _| {})).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(16));
+        }
+    });
+    expect(&output, Ending::Exit, &[]);
+}

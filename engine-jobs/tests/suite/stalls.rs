@@ -1,5 +1,6 @@
 use std::sync::{Arc, Mutex, TryLockError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use engine_jobs::{
     Builder, Cx, ErrorKind, FiberCounter, FiberEvent, FiberMutex, FrameGraph, JobSystem, Report,
@@ -7,11 +8,17 @@ use engine_jobs::{
 
 use crate::support::*;
 
-fn reporting(builder: Builder) -> (JobSystem, Arc<Mutex<Vec<Report>>>) {
+type Reports = Arc<Mutex<Vec<Report>>>;
+
+fn reporting(builder: Builder) -> (JobSystem, Reports) {
+    reporting_after(builder, ms(40))
+}
+
+fn reporting_after(builder: Builder, patience: Duration) -> (JobSystem, Reports) {
     let reports = Arc::new(Mutex::new(Vec::new()));
     let sink = reports.clone();
     let keep = move |report: &Report| sink.lock().unwrap().push(report.clone());
-    (builder.stall_after(ms(40)).on_stall(keep).build().unwrap(), reports)
+    (builder.stall_after(patience).on_stall(keep).build().unwrap(), reports)
 }
 
 check!(fn two_mutexes_taken_in_opposite_orders_fail_with_both_names(jobs in ANY) {
@@ -136,4 +143,44 @@ check!(fn a_stall_that_has_changed_is_reported_again(builder: Builder in ANY) {
     graph.job("second").after(first).run(|_| (block_until(|| is_reported("second")), go.set()).0);
     jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
     assert!(reports.lock().unwrap().len() >= 2);
+});
+
+check!(fn long_work_that_advances_is_not_a_stall(builder: Builder in ANY) {
+    // Long enough that no time slice looks like a stall.
+    let (mut jobs, reports) = reporting_after(builder, ms(400));
+    let end = Instant::now() + ms(900);
+    let step = |cx: &Cx| cx.for_each(0..50, |_, _| burn(ms(1) / 10));
+    jobs.enter(|cx| while Instant::now() < end { step(cx) }).unwrap();
+    let level = jobs.background("level").spawn(move |cx| {
+        while Instant::now() < end + ms(900) && cx.yield_now().is_ok() {
+            burn(ms(1) / 10);
+        }
+    });
+    jobs.enter(|cx| level.wait(cx)).unwrap().unwrap();
+    assert_eq!(reports.lock().unwrap().first().map(Report::to_string), None);
+});
+
+check!(fn background_work_does_not_hide_a_frame_that_has_hung(builder: Builder in ANY) {
+    let (mut jobs, reports) = reporting(builder);
+    jobs.background("music").spawn(|cx| while cx.sleep(ms(2)).is_ok() { cx.for_each(0..9, |_, _| {}) });
+    let (go, mut graph) = (FiberEvent::new(), FrameGraph::new());
+    graph.job("hung").try_run(|cx| Ok(go.wait(cx)?));
+    thread::scope(|s| {
+        s.spawn(|| (block_until(|| !reports.lock().unwrap().is_empty()), go.set()));
+        jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
+    });
+    assert!(reports.lock().unwrap()[0].jobs.iter().any(|job| job.name == "hung"));
+});
+
+check!(fn waits_that_are_retried_for_want_of_fibers_end(builder: Builder in ANY) {
+    let (mut jobs, all, errors) = (builder.max_fibers(8).build().unwrap(), FiberCounter::new(), Count::default());
+    all.add(64);
+    let arrive = |cx: &Cx| {
+        all.done();
+        while let Err(error) = all.wait(cx) {
+            assert_eq!((error.kind(), errors.bump()).0, ErrorKind::OverBudget);
+        }
+    };
+    jobs.enter(|cx| cx.scope(|s| (0..64).for_each(|_| s.spawn(arrive)))).unwrap();
+    assert!(errors.get() > 0);
 });

@@ -191,19 +191,14 @@ fn an_outside_wait_for_a_timer_or_for_background_work() {
     explained.assert_says(r#"the background job "loader""#);
 }
 
+/// In recordings of version 1, background jobs are on the frame's workers.
+fn stored(file: &[u8]) -> Explained {
+    Explained::of(&Recording::read(file).unwrap())
+}
+
 #[test]
 fn scheduler_delay_from_background_work() {
-    let explained = Explained::of(&record(workers(2).named_worker("render"), |jobs| {
-        let (started, has_started) = channel();
-        let _hog = jobs.background("unzip").spawn(move |_| {
-            started.send(()).unwrap();
-            work(800);
-        });
-        has_started.recv().unwrap();
-        let mut graph = FrameGraph::new();
-        graph.job("draw").on_worker("render").run(|_| work(5));
-        run_frames(jobs, graph, 1);
-    }));
+    let explained = stored(include_bytes!("../fixtures/version-1-held-worker.recording"));
     explained.assert_blames("scheduler delay", "unzip");
     explained.assert_says(r#""draw" was ready for"#);
     assert!(explained.sum("queued_us") > 300e3);
@@ -262,20 +257,7 @@ fn a_long_parallel_loop_is_work_but_one_long_item_is_oversized() {
 
 #[test]
 fn a_loop_that_loses_its_helper_is_delayed() {
-    let explained = Explained::of(&record(workers(2), |jobs| {
-        let mut graph = FrameGraph::new();
-        graph.job("skin").main_thread().run(|cx| cx.for_each(0..64, |_, _| work(12)));
-        let mut frame = graph.compile().unwrap();
-        (0..3).for_each(|_| jobs.run(&mut frame, &mut ()).unwrap());
-        let ((started, has_started), (stop, is_stopped)) = (channel(), channel::<()>());
-        let _hog = jobs.background("unzip").spawn(move |_| {
-            started.send(()).unwrap();
-            _ = is_stopped.recv();
-        });
-        has_started.recv().unwrap();
-        jobs.run(&mut frame, &mut ()).unwrap();
-        drop(stop);
-    }));
+    let explained = stored(include_bytes!("../fixtures/version-1-lost-helper.recording"));
     explained.assert_blames("scheduler delay", "unzip");
     explained.assert_says(r#""skin" is parallel"#);
 }

@@ -19,6 +19,7 @@ use engine_jobs_benches::report;
 use engine_jobs_tools::generate::Shape;
 use engine_jobs_tools::startup::count_up_to;
 
+use background::{Loader, saturated};
 use bench::Bench;
 use frames::Pace;
 use pinning::{Neighbour, Role};
@@ -27,10 +28,14 @@ type Case = (&'static str, fn(&mut Bench) -> Result<()>);
 
 const CASES: &[Case] = &[
     ("pipeline", pipeline::two_halves),
-    ("background/wide/paced", |b| background::saturated(b, Shape::Wide, Pace::Hz60)),
-    ("background/wide/unpaced", |b| background::saturated(b, Shape::Wide, Pace::BackToBack)),
-    ("background/game/paced", |b| background::saturated(b, Shape::Game, Pace::Hz60)),
-    ("background/game/unpaced", |b| background::saturated(b, Shape::Game, Pace::BackToBack)),
+    ("background/wide/yielding", |b| saturated(b, Shape::Wide, Pace::Hz60, Loader::Yields)),
+    ("background/game/yielding", |b| saturated(b, Shape::Game, Pace::Hz60, Loader::Yields)),
+    ("background/wide/unyielding", |b| saturated(b, Shape::Wide, Pace::Hz60, Loader::NeverYields)),
+    ("background/game/unyielding", |b| saturated(b, Shape::Game, Pace::Hz60, Loader::NeverYields)),
+    ("background/uncapped", |b| saturated(b, Shape::Wide, Pace::BackToBack, Loader::Yields)),
+    ("background/mutex", background::shared_mutex),
+    ("background/waiters", background::idle_waiters),
+    ("background/sleepers", background::sleepers),
     ("resume/parent", resume::parent),
     ("resume/stolen-child", resume::stolen_child),
     ("resume/tied", resume::tied),

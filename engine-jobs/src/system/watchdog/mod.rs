@@ -75,6 +75,7 @@ impl Watchdog {
         let mut clock = Clock::new(self.stall_after);
         let (mut watch, mut trimmer) = (Watch::new(background), Trimmer::default());
         let _ = thread::current();
+        background.frames.pins.witness_here();
         on_ready();
         while self.stop.wait_timeout(&ThisThread, clock.period()).is_err() {
             clock.tick();

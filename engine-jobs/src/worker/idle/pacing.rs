@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
-use super::crowding::Crowding;
 use crate::base::arenas::ScratchClock;
 use crate::base::atomic::{Acquire, AtomicBool, AtomicU64, Relaxed, Release, SeqCst, fence};
 use crate::base::threading::{now, scaled};
@@ -161,7 +160,6 @@ pub(crate) struct IdleState {
     timer_delay: Cell<Option<Duration>>,
     /// How many more looks that find nothing hidden it makes as the watcher.
     looks_left: Cell<u32>,
-    pub crowding: Cell<Crowding>,
     /// For the caller: the frames' period, and the number of the call that began the last.
     period: Cell<Period>,
     first_call: Cell<u64>,

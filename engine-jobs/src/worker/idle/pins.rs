@@ -1,110 +1,155 @@
-//! Which CPU each worker is pinned to, and keeping those CPUs clear of the unpinned caller.
+//! Keeping each worker on a CPU of its own, clear of the caller, which is never pinned.
+//!
+//! The kernel chooses a thread's CPU as it wakes, and likes the waker's. It can then take many
+//! milliseconds to part the two. So by default a worker is pinned while it sleeps, and only then: its
+//! jobs, and the threads that they start, find the whole mask.
 
-use std::cell::Cell;
-
-use core_affinity::CoreId;
-
-use super::crowding::Crowding;
 use crate::base::atomic::{AtomicUsize, Relaxed};
-use crate::base::os;
-use crate::base::threading::{self, Mutex};
+use crate::base::os::{self, CpuMask, ThreadId};
+use crate::base::threading::Mutex;
 
 const NONE: usize = usize::MAX;
 
+#[derive(Default)]
+struct Thread {
+    id: Option<ThreadId>,
+    /// While it is pinned, the mask that it had before.
+    outer: Option<CpuMask>,
+    /// How many calls of `lifted` it is inside.
+    lifts: usize,
+}
+
 struct Pin {
     cpu: AtomicUsize,
-    /// The thread's id, and how many reasons there are to have its pin off. Held to change its affinity.
-    thread: Mutex<(usize, usize)>,
+    /// Held to change its mask.
+    thread: Mutex<Thread>,
+}
+
+impl Pin {
+    fn cpu(&self) -> Option<usize> {
+        Some(self.cpu.load(Relaxed)).filter(|&cpu| cpu != NONE)
+    }
+
+    /// Returns false if the thread may not use its CPU, or the system refuses.
+    fn put_on(&self, thread: &mut Thread) -> bool {
+        let pin = |(id, cpu)| {
+            let outer = CpuMask::of(id).filter(|outer| outer.contains(cpu))?;
+            CpuMask::only(cpu).apply_to(id).then_some(outer)
+        };
+        thread.outer = thread.outer.take().or_else(|| thread.id.zip(self.cpu()).and_then(pin));
+        thread.outer.is_some()
+    }
+
+    /// A mask that has been set from outside meanwhile stays. If that is the pin's one CPU, only
+    /// `witness` shows it.
+    fn take_off(&self, thread: &mut Thread, witness: Option<ThreadId>) {
+        if let (Some(outer), Some(id), Some(cpu)) = (thread.outer.take(), thread.id, self.cpu())
+            && let pin = Some(CpuMask::only(cpu))
+            && CpuMask::of(id) == pin
+            && witness.and_then(CpuMask::of) != pin
+        {
+            outer.apply_to(id);
+        }
+    }
 }
 
 pub(crate) struct Pins {
     /// The caller's entry holds the CPU that is left free for it, if workers may move there.
     pins: Box<[Pin]>,
-    allowed: Vec<usize>,
+    /// Whether they stay on during jobs.
+    are_hard: bool,
+    /// A thread whose mask changes only with the whole process's.
+    witness: Mutex<Option<ThreadId>>,
 }
 
 impl Pins {
-    pub fn new(allowed: Vec<usize>, cpus: Vec<Option<usize>>) -> Self {
+    pub fn new(cpus: impl IntoIterator<Item = Option<usize>>, are_hard: bool) -> Self {
         let pin =
-            |cpu: Option<usize>| Pin { cpu: cpu.unwrap_or(NONE).into(), thread: Mutex::default() };
-        Self { pins: cpus.into_iter().map(pin).collect(), allowed }
+            |cpu: Option<_>| Pin { cpu: cpu.unwrap_or(NONE).into(), thread: Mutex::default() };
+        Self { pins: cpus.into_iter().map(pin).collect(), are_hard, witness: Mutex::default() }
     }
 
-    /// For as many more threads, which may use every CPU.
-    pub fn without_pins(&self) -> Self {
-        Self::new(self.allowed.clone(), vec![None; self.pins.len()])
+    /// Makes this thread the witness.
+    pub fn witness_here(&self) {
+        *self.witness.lock() = os::current_thread();
     }
 
-    /// Pins this thread, as far as the system allows.
-    pub fn pin(&self, worker: usize) {
-        self.pins[worker].thread.lock().0 = os::current_thread();
-        // The thread that started this one may be pinned.
-        os::confine(os::current_thread(), &self.allowed);
-        if self.cpu_of(worker).is_some_and(|id| !core_affinity::set_for_current(CoreId { id })) {
-            self.pins[worker].cpu.store(NONE, Relaxed);
+    /// Gives this thread the process's mask, in place of that of the thread that started it.
+    pub fn free_this_thread(&self) {
+        let mask = self.witness.lock().and_then(CpuMask::of);
+        mask.zip(os::current_thread()).map(|(mask, id)| mask.apply_to(id));
+    }
+
+    /// Call as `worker`'s thread starts. It moves to its CPU, as far as the system allows.
+    pub fn start(&self, worker: usize) {
+        let (pin, thread) = (&self.pins[worker], &mut *self.pins[worker].thread.lock());
+        thread.id = os::current_thread();
+        if !pin.put_on(thread) {
+            pin.cpu.store(NONE, Relaxed);
+        } else if !self.are_hard {
+            pin.take_off(thread, None);
         }
     }
 
     pub fn cpu_of(&self, worker: usize) -> Option<usize> {
-        Some(self.pins[worker].cpu.load(Relaxed)).filter(|&cpu| worker > 0 && cpu != NONE)
+        self.pins[worker].cpu().filter(|_| worker > 0)
     }
 
-    /// Takes `worker`'s pin off, or undoes one such call.
-    fn set_lifted(&self, worker: usize, lifted: bool) {
-        let (thread, depth) = &mut *self.pins[worker].thread.lock();
-        let Some(cpu) = self.cpu_of(worker) else { return };
-        *depth = if lifted { *depth + 1 } else { *depth - 1 };
-        os::confine(*thread, if *depth > 0 { &self.allowed } else { std::slice::from_ref(&cpu) });
+    pub fn worker_on_this_cpu(&self) -> Option<usize> {
+        let here = os::current_cpu()?;
+        self.pins.iter().position(|pin| pin.cpu() == Some(here))
     }
 
-    /// Calls `f`, on `worker`'s thread, with the pin taken off.
-    pub fn lifted<R>(&self, worker: usize, f: impl FnOnce() -> R) -> R {
-        struct Lifted<'a>(&'a Pins, usize);
-        impl Drop for Lifted<'_> {
-            fn drop(&mut self) {
-                self.0.set_lifted(self.1, false);
-            }
-        }
-        self.set_lifted(worker, true);
-        let _lifted = Lifted(self, worker);
-        f()
-    }
-
-    /// Calls `sleep` on `worker`'s thread, and lifts or restores its pin by how it has been faring.
-    /// CPUs that the user listed are kept to.
-    pub(crate) fn around_sleep<R>(
-        &self,
-        worker: usize,
-        crowding: &Cell<Crowding>,
-        sleep: impl FnOnce() -> R,
-    ) -> R {
-        if self.cpu_of(worker).is_none() || self.pins[0].cpu.load(Relaxed) == NONE {
+    /// Calls `sleep`, which runs no job, on `worker`'s thread.
+    pub fn while_asleep<R>(&self, worker: usize, sleep: impl FnOnce() -> R) -> R {
+        if self.are_hard || self.cpu_of(worker).is_none() {
             return sleep();
         }
-        let mut now = crowding.get();
-        now.note_sleeping(threading::now(), os::thread_usage());
-        if now.wants_pin() != crowding.get().wants_pin() {
-            self.set_lifted(worker, !now.wants_pin());
-        }
+        let (pin, witness) = (&self.pins[worker], *self.witness.lock());
+        pin.put_on(&mut pin.thread.lock());
         let result = sleep();
-        now.note_waking(threading::now(), os::thread_usage());
-        crowding.set(now);
+        pin.take_off(&mut pin.thread.lock(), witness);
         result
     }
 
-    /// The kernel likes to wake a thread on its waker's CPU, and can then take many milliseconds to
-    /// part the two. So the worker whose CPU the caller has landed on gets the one that it left.
-    #[inline]
-    pub(crate) fn make_way_for_caller(&self) {
-        let left = self.pins[0].cpu.load(Relaxed);
-        if left != NONE
-            && let Some(here) = os::current_cpu().filter(|&here| here != left)
-            && let Some(pin) = self.pins.iter().find(|pin| pin.cpu.load(Relaxed) == here)
-            && let (thread, 0) = &*pin.thread.lock()
-            && os::confine(*thread, &[left])
-        {
-            pin.cpu.store(left, Relaxed);
-            self.pins[0].cpu.store(here, Relaxed);
+    /// Calls `f`, on `worker`'s thread, with a hard pin taken off.
+    pub fn lifted<R>(&self, worker: usize, f: impl FnOnce() -> R) -> R {
+        struct Lifted<'a>(&'a Pin);
+        impl Drop for Lifted<'_> {
+            fn drop(&mut self) {
+                let thread = &mut *self.0.thread.lock();
+                thread.lifts -= 1;
+                _ = thread.lifts == 0 && self.0.put_on(thread);
+            }
         }
+        let _lifted = self.are_hard.then(|| {
+            let (pin, thread) = (&self.pins[worker], &mut *self.pins[worker].thread.lock());
+            thread.lifts += 1;
+            pin.take_off(thread, None);
+            Lifted(pin)
+        });
+        f()
+    }
+
+    /// The worker whose CPU the caller has landed on gets the one that it left.
+    #[inline]
+    pub fn make_way_for_caller(&self) {
+        if let Some(left) = self.pins[0].cpu()
+            && let Some(here) = os::current_cpu().filter(|&here| here != left)
+        {
+            self.swap(left, here);
+        }
+    }
+
+    #[cold]
+    fn swap(&self, left: usize, here: usize) {
+        if let Some(pin) = self.pins.iter().find(|pin| pin.cpu() == Some(here)) {
+            let thread = &mut *pin.thread.lock();
+            let was_pinned = thread.outer.is_some();
+            pin.take_off(thread, *self.witness.lock());
+            pin.cpu.store(left, Relaxed);
+            _ = was_pinned && pin.put_on(thread);
+        }
+        self.pins[0].cpu.store(here, Relaxed);
     }
 }

@@ -51,7 +51,7 @@ impl Worker {
             return work;
         }
         let pool = self.pool();
-        let sleep = || pool.pins.around_sleep(self.index(), &self.idle.crowding, || self.sleep());
+        let sleep = || pool.pins.while_asleep(self.index(), || self.sleep());
         let work = loop {
             if let Some(work) = sleep().or_else(|| self.spin()) {
                 break work;

@@ -150,6 +150,15 @@ impl Pool {
             && self.total(|counts| &counts.sleeps) == sleeps
     }
 
+    /// Whether a worker that is awake belongs on the calling thread's CPU. Where that is not known, it
+    /// is taken to be so if they all are.
+    pub fn needs_this_cpu(&self) -> bool {
+        match self.pins.worker_on_this_cpu() {
+            Some(worker) => !self.sleepers.mailbox(worker).is_asleep(),
+            None => self.sleepers.count() == 0,
+        }
+    }
+
     /// Tells the spawned workers to return once their jobs have ended.
     pub fn shut_down(&self) {
         self.is_shutting_down.store(true, Relaxed);
