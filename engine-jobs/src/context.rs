@@ -42,20 +42,40 @@ impl Cx {
         self.0.run_as(Activation::new(inherited, Some(top)), f)
     }
 
-    /// Calls `f` with the `Cx` of the job that is running on this thread, if there is one. This
-    /// lets a callback or trait method wait although its signature has no room for a `Cx`.
+    /// Calls `f` with the `Cx` of the job that is running on this thread, if there is one. This lets a
+    /// callback or a trait method fork and join although its signature has no room for a `Cx`.
+    ///
+    /// The code around it may not expect other jobs on its thread, so none gets there: a wait blocks
+    /// the thread, and a yield does nothing. If other work needs that thread and nothing moves, the wait
+    /// fails. [`Self::with_current_unchecked`] lets it suspend instead.
     ///
     /// ```
     /// # use engine_jobs::{Cx, JobSystem};
-    /// fn callback() -> bool {
-    ///     Cx::with_current(|cx| cx.yield_now()).is_some()
+    /// fn callback() -> Option<usize> {
+    ///     Cx::with_current(|cx| cx.reduce(0..100, || 0, |_, i| i, |a, b| a + b))
     /// }
     ///
-    /// assert!(JobSystem::new()?.enter(|_| callback())?);
-    /// assert!(!callback());
+    /// assert_eq!(JobSystem::new()?.enter(|_| callback())?, Some(4950));
+    /// assert_eq!(callback(), None);
     /// # Ok::<(), engine_jobs::Error>(())
     /// ```
     pub fn with_current<R>(f: impl FnOnce(&Cx) -> R) -> Option<R> {
+        Self::peek(|cx| cx.0.sealed(true, || f(cx)))
+    }
+
+    /// As [`Self::with_current`], but a wait suspends the job as it would anywhere else.
+    ///
+    /// # Safety
+    /// Other jobs may run on this thread during `f`, so all the code between here and the job must
+    /// allow for that. It must not be a thread-local's initialiser, or inside a scope that lends a value
+    /// through a thread-local, as `scoped-tls` does.
+    pub unsafe fn with_current_unchecked<R>(f: impl FnOnce(&Cx) -> R) -> Option<R> {
+        Self::peek(f)
+    }
+
+    /// For an `f` that does not wait.
+    #[inline]
+    pub(crate) fn peek<R>(f: impl FnOnce(&Cx) -> R) -> Option<R> {
         Worker::with_current(|worker| worker.is_in_job().then(|| f(Self::of(worker))))
     }
 

@@ -98,5 +98,9 @@ pub use worker::Idle;
 /// What [`access!`] expands to.
 #[doc(hidden)]
 pub mod __private {
+    pub use core::marker::PhantomData;
+    pub use core::mem::offset_of;
+    pub use core::stringify;
+
     pub use crate::graph::access::{Read, Write, declare_access};
 }

@@ -24,4 +24,4 @@ macro_rules! assert_not {
 }
 
 assert_not!(Send: Cx, JobSystem, Frame<'_>, FrameGraph<'_>, Task<'_, u8>, FiberMutexGuard<'_, u8>);
-assert_not!(Sync: Cx, JobSystem, Scope<'_, '_>, Group<'_, '_>, FiberMutex<std::rc::Rc<u8>>);
+assert_not!(Sync: Cx, JobSystem, FiberMutex<std::rc::Rc<u8>>);

@@ -117,7 +117,7 @@ impl Backlog {
                 // Room for wakes and promotions, which happen in frames and so must not allocate.
                 let all = queues.new.iter_mut().chain(&mut queues.woken);
                 all.for_each(|queue| queue.reserve(self.live.value()));
-                entry.is_queued().store(true, SeqCst);
+                entry.is_queued().swap(true, SeqCst);
                 queues.new[entry.urgency().rank()].push_back(entry);
             }
             is_open
@@ -126,7 +126,7 @@ impl Backlog {
 
     pub fn push_woken(&self, entry: Arc<dyn Entry>) {
         self.edit(|queues| {
-            entry.is_queued().store(true, SeqCst);
+            entry.is_queued().swap(true, SeqCst);
             queues.woken[entry.urgency().rank()].push_back(entry);
         });
     }

@@ -85,12 +85,16 @@ impl<T> Shared<T> {
     }
 
     /// Returns whether the job has ended.
-    fn take_turn(&self, worker: &Worker) -> bool {
+    fn take_turn(&self, worker: &Worker, cancel: &Cancel<'_>) -> bool {
         let span = worker.span(|| Origin::Background);
         let advance = || panic::catch_unwind(AssertUnwindSafe(|| self.advance(Cx::of(worker))));
         match (!self.cancel.is_set()).then(advance) {
             None => self.end(Err(Error::cancelled())),
             Some(Err(payload)) => self.end(Err(Error::from_panic(payload))),
+            Some(Ok(Poll::Ready(value))) if cancel.hides_a_loss() => {
+                discard(value);
+                self.end(Err(Error::lost_futures()));
+            }
             Some(Ok(Poll::Ready(value))) => self.end(Ok(value)),
             Some(Ok(Poll::Pending)) => return (span.map(|span| span.end(true)), false).1,
         }
@@ -104,7 +108,7 @@ impl<T> RootJob for Shared<T> {
         let has_ended = Cancel::with(Some(&self.cancel), None, None, |cancel| {
             let inherited =
                 Inherited { named: &self.name, cancel: Some(cancel), locals: Some(&urgency) };
-            worker.run_as(Activation::new(inherited, None), || self.take_turn(worker))
+            worker.run_as(Activation::new(inherited, None), || self.take_turn(worker, cancel))
         });
         self.backlog.note_stop();
         if has_ended {
@@ -291,12 +295,13 @@ impl<T: Send + 'static> BackgroundJob<T> {
         waiter: Option<&Cx>,
     ) -> Result<Option<&'a AtomicUsize>> {
         let is_for_main_thread = Arc::ptr_eq(&self.0.backlog, &service.main_thread);
-        if waiter.is_none() && is_for_main_thread && service.caller == thread_id() {
+        let blocks = waiter.is_none_or(|cx| cx.0.is_sealed());
+        if blocks && is_for_main_thread && service.caller == thread_id() {
             return Err(self.refusal("needs the thread that would block; wait inside `enter`"));
         }
         let urgency = waiter.and_then(|cx| cx.fiber().top().local());
         promote(self.0.clone(), urgency);
-        if waiter.is_none() {
+        if blocks {
             service.release_lockstep(Duration::ZERO);
         }
         Ok((urgency.is_none() && !is_for_main_thread).then_some(&service.urgent_waits))
@@ -305,7 +310,7 @@ impl<T: Send + 'static> BackgroundJob<T> {
     /// As [`Self::wait`], from a future on any executor. If that is one of ours, the job becomes as
     /// urgent as it.
     pub async fn wait_async(&self) -> Result<T> {
-        Cx::with_current(|cx| promote(self.0.clone(), cx.fiber().top().local()));
+        Cx::peek(|cx| promote(self.0.clone(), cx.fiber().top().local()));
         WaitFuture::new(&self.0.ended, Rule::Positive, Some).await;
         self.take()
     }

@@ -72,7 +72,26 @@ impl Error {
         Self::new(ErrorKind::TimedOut, "timed out")
     }
 
+    pub(crate) fn lost_futures() -> Self {
+        let text = "was cancelled, and its scope's futures were dropped; call `check_cancelled` after the scope";
+        Self::new(ErrorKind::Cancelled, text)
+    }
+
+    /// Fails the job from where no error can be returned, by unwinding to it, unless it is failing already.
+    pub(crate) fn raise(self) {
+        if cfg!(panic = "abort") {
+            eprintln!("engine-jobs: {self}");
+        }
+        if !std::thread::panicking() {
+            std::panic::resume_unwind(Box::new(self));
+        }
+    }
+
     pub(crate) fn from_panic(payload: Payload) -> Self {
+        let payload = match payload.downcast::<Self>() {
+            Ok(raised) => return *raised,
+            Err(payload) => payload,
+        };
         let message = (payload.downcast_ref::<&str>().copied())
             .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
             .unwrap_or("(not a string)");

@@ -173,6 +173,15 @@ impl<T: Linked> List<T> {
         Some(Chain(first.cast()))
     }
 
+    pub fn extract(&mut self, wanted: impl Fn(NonNull<T>) -> bool) -> Self {
+        let (mut all, mut taken) = (std::mem::take(self), Self::new());
+        while let Some(member) = all.pop_front() {
+            // SAFETY: it has just left its list.
+            unsafe { if wanted(member) { &mut taken } else { &mut *self }.push_back(member) };
+        }
+        taken
+    }
+
     pub fn append(&mut self, other: Self) {
         if other.is_empty() {
             return;

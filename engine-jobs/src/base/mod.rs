@@ -8,6 +8,7 @@ pub(crate) mod bit_set;
 pub(crate) mod coroutine;
 pub(crate) mod error;
 pub(crate) mod event;
+pub(crate) mod frame_scratch;
 pub(crate) mod list;
 #[cfg(engine_jobs_model)]
 pub(crate) mod model;
@@ -18,6 +19,7 @@ pub(crate) mod overflow;
 pub(crate) mod queue;
 pub(crate) mod shared_list;
 pub(crate) mod slots;
+pub(crate) mod spans;
 pub(crate) mod spin_lock;
 pub(crate) mod stack;
 pub(crate) mod threading;

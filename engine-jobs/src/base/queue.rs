@@ -178,13 +178,35 @@ impl<T: Queued> Queue<T> {
             })
     }
 
-    /// Moves all of `victim`'s hidden jobs here.
-    pub fn rescue(&self, victim: &Victim<T>) -> bool {
+    /// Moves `victim`'s hidden jobs here: all, or those that are `wanted`.
+    pub fn rescue(&self, victim: &Victim<T>, wanted: Option<&dyn Fn(NonNull<T>) -> bool>) -> bool {
         let mut jobs = victim.hidden.jobs.visit();
-        victim.hidden.oldest.store(0, Relaxed);
-        let taken = std::mem::take(&mut *jobs);
+        let taken = match wanted {
+            Some(wanted) => jobs.extract(wanted),
+            None => std::mem::take(&mut *jobs),
+        };
+        if jobs.is_empty() {
+            victim.hidden.oldest.store(0, Relaxed);
+        }
         drop(jobs);
         self.keep(taken)
+    }
+
+    /// Hides every job, and makes those that are `wanted` the newest.
+    pub fn move_to_back(&self, wanted: impl Fn(NonNull<T>) -> bool) {
+        let mut all = self.with_hidden(std::mem::take);
+        while let Some(older) = self.offered.pop() {
+            let newer = std::mem::replace(&mut all, older.into());
+            all.append(newer);
+        }
+        let wanted = all.extract(wanted);
+        all.append(wanted);
+        self.keep(all);
+    }
+
+    /// As `Iterator::all`, newest first.
+    pub fn all_hidden(&self, f: impl FnMut(NonNull<T>) -> bool) -> bool {
+        self.with_hidden(|jobs| jobs.iter_back().all(f))
     }
 }
 

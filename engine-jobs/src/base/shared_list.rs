@@ -37,10 +37,18 @@ impl<T: Linked> SharedList<T> {
 
     #[inline]
     pub fn take(&self) -> Option<NonNull<T>> {
+        self.take_if(|_| true)
+    }
+
+    /// Takes the oldest member that is `wanted`.
+    #[inline]
+    pub fn take_if(&self, wanted: impl Fn(NonNull<T>) -> bool) -> Option<NonNull<T>> {
         let take = |members: &mut List<T>| {
-            let oldest = members.pop_front();
+            let member = members.iter().find(|&member| wanted(member))?;
+            // SAFETY: it is in the list.
+            unsafe { members.remove(member) };
             self.has_any.store(!members.is_empty(), Relaxed);
-            oldest
+            Some(member)
         };
         self.has_any().then(|| self.members.with(take))?
     }

@@ -50,21 +50,21 @@ macro_rules! __access {
     (@borrow Read $place:expr) => { &$place };
     (@offset $state:ty;) => { 0 };
     // It follows no `Deref`.
-    (@offset $state:ty; $($field:tt)+) => { ::core::mem::offset_of!($state, $($field).+) };
+    (@offset $state:ty; $($field:tt)+) => { $crate::__private::offset_of!($state, $($field).+) };
     ($state:ty; [$(($kind:ident $($field:tt)*))+];) => {{
         // The borrow checker refuses overlaps, union fields and packed fields here.
         let _ = |state: &mut $state| {
             let _all_at_once = ($($crate::__access!(@borrow $kind (*state) $(.$field)*),)+);
         };
         // One value, so that lifetimes left out of `$state` are the same ones in every use.
-        let state = ::core::marker::PhantomData::<*mut $state>;
+        let state = $crate::__private::PhantomData::<*mut $state>;
         // A raw pointer neither coerces nor varies, so each field keeps its exact type.
         let fields = ($($crate::__private::$kind::at(
             state,
             |state| &raw mut (*state) $(.$field)*,
             $crate::__access!(@offset $state; $($field)*),
         )),+);
-        let paths = &[$((::core::stringify!($($field).*), $crate::__private::$kind::<()>::WRITES)),+];
+        let paths = &[$(($crate::__private::stringify!($($field).*), $crate::__private::$kind::<()>::WRITES)),+];
         // SAFETY: the offsets, types and paths all come from the same checked list.
         unsafe { $crate::__private::declare_access(state, fields, paths) }
     }};

@@ -6,10 +6,10 @@ use super::declared::JobId;
 use super::frame::Frame;
 use super::shape::Traits;
 use super::stages::Stager;
-use crate::base::arenas::FRAMES_KEPT;
 use crate::base::atomic::{AtomicU8, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::event::Event;
+use crate::base::frame_scratch::{FRAMES_KEPT, Timeline};
 use crate::context::Cx;
 
 /// The stages are first chosen after this many frames, when the costs are known.
@@ -62,6 +62,8 @@ pub struct Pipeline<'env, S> {
     /// Bit `s` says that a frame has done stage `s - 1` and awaits the next.
     waiting: u8,
     frames_started: u64,
+    depth: usize,
+    scratch: Option<Arc<Timeline>>,
     /// The user chose the stages, so they are never reviewed.
     is_cut_by_hand: bool,
     steps_to_review: u32,
@@ -71,7 +73,7 @@ pub struct Pipeline<'env, S> {
 impl<'env, S> Frame<'env, S> {
     /// Takes `state` in, to run with up to `depth` frames in flight: from 1 to 4.
     pub fn pipeline(mut self, state: S, depth: usize) -> Result<Pipeline<'env, S>> {
-        if !(1..=FRAMES_KEPT as usize).contains(&depth) {
+        if !(1..=FRAMES_KEPT).contains(&depth) {
             let text =
                 format!("a pipeline's depth is {depth}, but must be from 1 to {FRAMES_KEPT}");
             return Err(Error::new(ErrorKind::InvalidSetting, text));
@@ -100,6 +102,8 @@ impl<'env, S> Frame<'env, S> {
             signals,
             waiting: 0,
             frames_started: 0,
+            depth,
+            scratch: None,
             is_cut_by_hand: false,
             steps_to_review: FIRST_REVIEW,
             reviewed_plans: 0,
@@ -193,17 +197,15 @@ impl<S> Pipeline<'_, S> {
             worker.tell(|| Event::FlightStarted(self.frames_started));
             self.frames_started += 1;
         }
-        let clock = &worker.pool().calls.scratch_clock;
-        if self.waiting != 0 {
-            clock.next_frame();
-        }
+        let scratch = &worker.pool().memory.frame_scratch;
+        scratch.start_step(&mut self.scratch, self.depth, starts_a_frame);
         let occupied = std::mem::take(&mut self.waiting) | u8::from(starts_a_frame);
         self.signals.occupied.store(occupied, Relaxed);
         let result = self.frame.run(cx, &mut self.state);
         let last_stage = self.stages.iter().copied().max().unwrap_or(0);
         // After a failure, later stages must not build on jobs that were skipped.
         self.waiting = if result.is_ok() { occupied << 1 & ((2 << last_stage) - 1) } else { 0 };
-        clock.note_step(self.waiting != 0);
+        scratch.end_step(self.waiting != 0);
         (oldest..self.oldest_in_flight())
             .for_each(|frame| worker.tell(|| Event::FlightEnded(frame)));
         result

@@ -24,6 +24,7 @@ use crate::base::atomic::{AcqRel, Acquire, AtomicBool, AtomicU32, AtomicU64, Rel
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::event::Origin;
 use crate::base::name::JobName;
+use crate::base::spans::{self, Span};
 use crate::base::threading::{Mutex, now};
 use crate::context::Cx;
 use crate::worker::{
@@ -87,9 +88,10 @@ pub(super) struct Run<'a> {
     pub topology: &'a Topology,
     pub plan: &'a Plan,
     pub progress: &'a Progress,
-    samples: &'a [Sample],
-    /// The positions to time.
-    window: Range<usize>,
+    /// The positions to time, and where the times go.
+    timed: (Range<usize>, &'a [Sample]),
+    /// The span that the frame was run in.
+    span: Option<Span>,
     pub state: *mut u8,
     root: &'a Activation<'a>,
     /// Raised when the frame switches to per-job scheduling.
@@ -163,8 +165,8 @@ impl Run<'_> {
             topology,
             plan,
             progress,
-            samples,
-            window,
+            timed: (window, samples),
+            span: spans::current(),
             state,
             root: cx.fiber().top(),
             alarm: Alarm::default(),
@@ -241,6 +243,7 @@ impl Run<'_> {
     #[inline]
     pub fn as_job<R>(&self, worker: &Worker, named: &dyn Named, f: impl FnOnce() -> R) -> R {
         let inherited = Inherited { named, ..self.root.inherited };
+        let f = || spans::inside(self.span.as_ref(), f);
         worker.run_as(Activation::new(inherited, Some(self.root)), f)
     }
 
@@ -289,7 +292,7 @@ impl Run<'_> {
             };
         let observed = match cx.fiber().is_observed.get() || self.root.inherited.cancel.is_some() {
             true => start..end,
-            false => self.window.start.clamp(start, end)..self.window.end.clamp(start, end),
+            false => self.timed.0.start.clamp(start, end)..self.timed.0.end.clamp(start, end),
         };
         if observed.is_empty() {
             self.run_plainly(cx, cursor, start..end)?;
@@ -360,14 +363,14 @@ impl Run<'_> {
             .get()
             .then(|| cx.0.named_span(&self.declared.names[job], Origin::Node(job as u32)));
         let (call, switches) = (self.calls[job], cx.0.counts().switches.get());
-        let start = self.window.contains(&position).then(now);
+        let start = self.timed.0.contains(&position).then(now);
         let mut site = self.call_site(cx, None);
         // SAFETY: the caller's promise.
         unsafe { call.run(&mut site) };
         let is_pending = matches!(site.exit, Some(Exit::Pending(_)));
         if let Some(start) = start {
             let has_waited = is_pending || cx.0.counts().switches.get() != switches;
-            self.samples[job].record(now() - start, has_waited);
+            self.timed.1[job].record(now() - start, has_waited);
         }
         span.map(|span| span.end(is_pending));
         site.exit

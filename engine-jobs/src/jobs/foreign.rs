@@ -101,12 +101,12 @@ impl Cx {
 ///
 /// # Safety
 /// Whatever its type says, `task` must be fit to run on any thread, at any time until it has been
-/// finished or `host_foreign` has returned.
+/// finished or `host_foreign` has returned. The terms of [`Cx::with_current_unchecked`] hold too.
 ///
 /// # Panics
 /// If no job is running on this thread.
 pub unsafe fn enqueue(task: impl FnOnce(&Cx)) -> *mut c_void {
-    let handle = Cx::with_current(|cx| {
+    let handle = Cx::peek(|cx| {
         let host = cx.local(|host: &Host| (host.fiber, host.scope, host.arena));
         let Some((_, scope, arena)) = host.filter(|&(owner, ..)| owner == cx.fiber().id()) else {
             task(cx);
@@ -131,14 +131,15 @@ pub unsafe fn enqueue(task: impl FnOnce(&Cx)) -> *mut c_void {
 /// finished in any order, and a null handle is ignored.
 ///
 /// # Safety
-/// `handle` came from [`enqueue`], in a call of [`Cx::host_foreign`] that has not returned.
+/// `handle` came from [`enqueue`], in a call of [`Cx::host_foreign`] that has not returned. The terms of
+/// [`Cx::with_current_unchecked`] hold too.
 ///
 /// # Panics
 /// If no job is running on this thread.
 pub unsafe fn finish(handle: *mut c_void) {
     // SAFETY: the host's arena still holds it, by the caller's promise.
     let Some(task) = (unsafe { handle.cast::<Enqueued>().as_ref() }) else { return };
-    let finished = Cx::with_current(|cx| {
+    let finished = Cx::peek(|cx| {
         // A wait fails when no fiber is left for the task, but C has no way to hear of that.
         if task.done.wait(cx).is_err() && !cx.uncancellable(|| task.run(cx)) {
             let (done, site) = (task.done.queue(), Location::caller());

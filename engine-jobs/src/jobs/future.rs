@@ -9,9 +9,11 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::scope::{Scope, Spawner};
-use crate::base::error::Result;
+use super::scope::Scope;
+use super::spawner::{Here, Spawner};
+use crate::base::error::{Error, Result};
 use crate::base::event::Ready;
+use crate::base::spans;
 use crate::context::Cx;
 use crate::worker::{
     Awaited, Finish, Job, JobRef, Latch, Park, Schedule, Task, TaskSet, Wake, Worker,
@@ -28,6 +30,15 @@ impl Schedule for Blocked {
 }
 
 impl Cx {
+    /// Sees that the job does not go on as if futures that were dropped had run.
+    #[cold]
+    pub(super) fn fail_for_loss(&self, error: Error) {
+        match self.fiber().top().inherited.cancel.filter(|cancel| cancel.is_cancelled()) {
+            Some(cancel) => cancel.note_loss(),
+            None => self.fiber().blame(error).raise(),
+        }
+    }
+
     /// Runs `future` to its end, suspending only this job whenever it is pending. Fails, dropping
     /// the future, if the job is cancelled.
     ///
@@ -75,9 +86,11 @@ impl<F: Future<Output = ()>> FutureJob<F> {
             let task = Task::of(job.cast::<Self>());
             let finish = Finish::new(task, worker);
             let future = Pin::new_unchecked(&mut (*job.cast::<Self>().as_ptr()).future);
-            let is_pending = !task.is_abandoned()
-                && !worker.fiber().is_cancelled()
-                && future.poll(&mut Context::from_waker(&task.waker())).is_pending();
+            if task.is_abandoned() || worker.fiber().is_cancelled() {
+                task.note_dropped();
+                return None;
+            }
+            let is_pending = future.poll(&mut Context::from_waker(&task.waker())).is_pending();
             is_pending.then(|| {
                 std::mem::forget(finish);
                 (|job, worker| _ = Task::of(job.cast::<Self>()).park(worker)) as Park
@@ -95,35 +108,68 @@ impl<F> Schedule for FutureJob<F> {
 }
 
 impl<'scope> Spawner<'scope> {
+    /// Where the future cannot be a child by itself, it lives on the stack of one, which calls
+    /// `on_loss` if it has to drop it. If that `may_be_refused`, full job storage hands it back instead.
     #[inline]
-    fn try_queue_future<F>(&self, future: F) -> Result<(), F>
+    pub(super) fn spawn_future<F>(
+        &self,
+        future: F,
+        may_be_refused: bool,
+        on_loss: impl FnOnce(&Cx, Error) + Send + 'scope,
+    ) -> Result<(), F>
     where
         F: Future<Output = ()> + Send + 'scope,
     {
-        let class = Task::<FutureJob<F>>::CLASS;
-        let Some(slot) = self.take_slot(class) else { return Err(future) };
-        let set = self.futures.get_or_init(|| TaskSet::new(Some(self.worker.pool())));
-        let payload = FutureJob { job: self.new_job(FutureJob::<F>::poll, None), future };
-        // SAFETY: the slot is ours, the future is `Send`, and `Cx::scope` joins it (W3).
-        unsafe {
-            let task = Task::at((slot, class, Arc::as_ptr(self.worker.slots.pool())), set, payload);
-            self.worker.spawn(JobRef::new(task.payload().cast()));
+        let (future, is_refused) = match self.with_here(|here| {
+            let Some((here, set)) = here.and_then(|here| Some((here, self.futures(here)?))) else {
+                return Err((future, false));
+            };
+            match spans::current() {
+                None => self.try_queue_future(here, set, future, |future| future),
+                Some(span) => {
+                    self.try_queue_future(here, set, future, |it| spans::instrument(span, it))
+                }
+            }
+            .map_err(|future| (future, may_be_refused))
+        }) {
+            Ok(()) => return Ok(()),
+            Err(unqueued) => unqueued,
+        };
+        if is_refused {
+            return Err(future);
         }
+        self.spawn(None, move |cx| cx.block_on(future).unwrap_or_else(|error| on_loss(cx, error)));
         Ok(())
     }
 
     #[inline]
-    pub(super) fn spawn_future(&self, future: impl Future<Output = ()> + Send + 'scope) {
-        if let Err(future) = self.try_queue_future(future) {
-            // With no room for it, it lives on a fiber's stack instead.
-            self.spawn(None, move |cx| _ = cx.block_on(future));
+    fn try_queue_future<F, G>(
+        &self,
+        here: Here<'_>,
+        set: &TaskSet,
+        future: F,
+        wrap: impl FnOnce(F) -> G,
+    ) -> Result<(), F>
+    where
+        G: Future<Output = ()> + Send + 'scope,
+    {
+        let class = Task::<FutureJob<G>>::CLASS;
+        let Some(slot) = Self::take_slot(here, class) else { return Err(future) };
+        let job = self.new_job(Some(here), FutureJob::<G>::poll, None);
+        let memory = (slot, class, Arc::as_ptr(here.worker.slots.pool()));
+        // SAFETY: the slot is ours, the future is `Send`, and the scope joins it (W3).
+        unsafe {
+            let task = Task::at(memory, set, FutureJob { job, future: wrap(future) });
+            self.queue(here, JobRef::new(task.payload().cast()));
         }
+        Ok(())
     }
 }
 
 impl<'scope> Scope<'scope, '_> {
     /// Spawns a future as a child, which holds no stack while it is pending. Unlike a closure, it
-    /// is dropped if the job is cancelled, since it has no other way to learn of that.
+    /// is dropped if the job is cancelled, since it has no other way to learn of that. Call
+    /// [`Cx::check_cancelled`] after the scope to find out; a job that does not then fails.
     ///
     /// ```
     /// # use engine_jobs::{FiberEvent, JobSystem};
@@ -142,7 +188,7 @@ impl<'scope> Scope<'scope, '_> {
     /// ```
     #[inline]
     pub fn spawn_future(&self, future: impl Future<Output = ()> + Send + 'scope) {
-        self.spawner.spawn_future(future);
+        _ = self.spawner.spawn_future(future, false, Cx::fail_for_loss);
     }
 
     /// As [`Self::spawn_future`], but hands `future` back unpolled if job storage is at its limit.
@@ -151,6 +197,6 @@ impl<'scope> Scope<'scope, '_> {
         &self,
         future: F,
     ) -> Result<(), F> {
-        self.spawner.try_queue_future(future)
+        self.spawner.spawn_future(future, true, Cx::fail_for_loss)
     }
 }

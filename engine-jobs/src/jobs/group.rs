@@ -1,16 +1,18 @@
 //! Children that can fail, and be dropped before they start.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
+use std::panic::Location;
 
-use super::scope::Spawner;
-use crate::base::error::{BoxError, Error, Result};
+use super::spawner::Spawner;
+use crate::base::error::{BoxError, Error, ErrorKind, Result};
 use crate::base::spin_lock::SpinLock;
 use crate::context::Cx;
 use crate::worker::CancelFlag;
 
-/// Spawns members that return a `Result`; see [`Cx::group`].
+/// Spawns members that return a `Result`; see [`Cx::group`]. Members may spawn more into it.
 pub struct Group<'scope, 'env: 'scope> {
-    spawner: &'scope Spawner<'scope>,
+    spawner: Spawner<'scope>,
     shared: &'scope Shared,
     env: PhantomData<&'env mut &'env ()>,
 }
@@ -34,6 +36,17 @@ impl Shared {
         }
     }
 
+    /// Futures that were dropped have failed as cancelled, but `cause` may say more.
+    fn explain_loss(&self, cause: Error) {
+        let is_vague = |error: &Error| error.kind() == ErrorKind::Cancelled;
+        let _dropped_after_unlocking = self.errors.with(|(first, _)| {
+            match first.as_ref().is_none_or(|first| is_vague(first) && !is_vague(&cause)) {
+                true => first.replace(cause),
+                false => Some(cause),
+            }
+        });
+    }
+
     /// A panic cancels the group, since its other members may be waiting for the one that died.
     fn guard<R>(&self, f: impl FnOnce() -> R) -> R {
         struct CancelOnDrop<'a>(&'a CancelFlag);
@@ -50,7 +63,7 @@ impl Shared {
 }
 
 fn blame_current(error: Error) -> Error {
-    error.in_job(Cx::with_current(|cx| cx.fiber().name()))
+    error.in_job(Cx::peek(|cx| cx.fiber().name()))
 }
 
 /// Fails the group if its future is dropped before its end.
@@ -71,7 +84,8 @@ impl<'scope> Group<'scope, '_> {
         let shared = self.shared;
         self.spawner.spawn(None, move |cx| {
             let run = || shared.guard(|| member(cx)).map_err(Error::from_job);
-            if let Err(error) = cx.check_cancelled().and_then(|()| run()) {
+            let result = if cx.fiber().is_cancelled() { Err(Error::cancelled()) } else { run() };
+            if let Err(error) = result {
                 shared.fail(cx.fiber().blame(error));
             }
         });
@@ -80,14 +94,15 @@ impl<'scope> Group<'scope, '_> {
     /// Spawns a future as a member; see [`Scope::spawn_future`](crate::Scope::spawn_future). If the
     /// group is cancelled, it is dropped wherever it has got to.
     pub fn spawn_future(&self, member: impl Future<Output = Result<(), BoxError>> + Send + 'scope) {
-        let mut unfinished = Unfinished(Some(self.shared));
-        self.spawner.spawn_future(async move {
+        let (shared, mut unfinished) = (self.shared, Unfinished(Some(self.shared)));
+        let member = async move {
             let result = member.await;
             if let (Some(shared), Err(error)) = (unfinished.0.take(), result) {
                 shared.fail(blame_current(Error::from_job(error)));
             }
             drop(unfinished);
-        });
+        };
+        _ = self.spawner.spawn_future(member, false, move |_, error| shared.explain_loss(error));
     }
 
     /// Cancels the members, and any wait in the group's own body.
@@ -112,36 +127,42 @@ impl Cx {
     /// assert!(loaded.unwrap_err().to_string().contains("no such mesh"));
     /// # Ok::<(), engine_jobs::Error>(())
     /// ```
+    #[track_caller]
     pub fn group<'env, R>(
         &self,
-        body: impl for<'scope> FnOnce(&Group<'scope, 'env>) -> R,
+        body: impl for<'scope> FnOnce(&'scope Group<'scope, 'env>) -> R,
     ) -> Result<R> {
         let (value, first, _) = self.run_group(true, body);
         first.map_or(Ok(value), Err)
     }
 
     /// As [`Self::group`], but a failure cancels nothing, and every error is returned.
+    #[track_caller]
     pub fn group_all<'env, R>(
         &self,
-        body: impl for<'scope> FnOnce(&Group<'scope, 'env>) -> R,
+        body: impl for<'scope> FnOnce(&'scope Group<'scope, 'env>) -> R,
     ) -> Result<R, Vec<Error>> {
         let (value, first, later) = self.run_group(false, body);
         first.map_or(Ok(value), |first| Err(std::iter::once(first).chain(later).collect()))
     }
 
+    #[track_caller]
     fn run_group<'env, R>(
         &self,
         stops_at_first_error: bool,
-        body: impl for<'scope> FnOnce(&Group<'scope, 'env>) -> R,
+        body: impl for<'scope> FnOnce(&'scope Group<'scope, 'env>) -> R,
     ) -> (R, Option<Error>, Vec<Error>) {
         let (cancelled, errors) = Default::default();
         let shared = Shared { cancelled, stops_at_first_error, errors };
-        let value = self.cancellable(Some(&shared.cancelled), None, |cx| {
-            cx.scope(|scope| {
-                let group = Group { spawner: &scope.spawner, shared: &shared, env: PhantomData };
-                shared.guard(|| body(&group))
-            })
+        let site = Location::caller();
+        let ((value, loss), hides_a_loss) = self.cancellable(Some(&shared.cancelled), None, |cx| {
+            // SAFETY: the group is lent only to what runs inside `run`.
+            let spawner = unsafe { Spawner::new(&cx.0) };
+            let group = Group { spawner, shared: &shared, env: PhantomData };
+            group.spawner.run(site, || shared.guard(|| body(&group)))
         });
+        let loss = loss.or(hides_a_loss.then(Error::cancelled));
+        loss.into_iter().for_each(|error| shared.explain_loss(self.fiber().blame(error)));
         let (first, later) = shared.errors.into_inner();
         (value, first, later)
     }

@@ -5,6 +5,7 @@ use std::cell::{Cell, UnsafeCell};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
+use crate::base::spans;
 use crate::context::Cx;
 use crate::worker::{Job, JobRef, JoinGroup, Park, Worker};
 
@@ -59,7 +60,8 @@ impl<F: FnOnce(&Cx) -> R + Send, R: Send> StackJob<F, R> {
 impl Cx {
     /// Runs `a` and `b`, in parallel if a worker is free, and returns both results.
     ///
-    /// Both always run to their end. If either panics, the panic goes on from here after that.
+    /// Both always run to their end. If either panics, the panic goes on from here after that. Unless
+    /// one of them waits, no other job runs on this thread meanwhile.
     ///
     /// ```
     /// # use engine_jobs::{Cx, JobSystem};
@@ -81,23 +83,25 @@ impl Cx {
         a: impl FnOnce(&Cx) -> A + Send,
         b: impl FnOnce(&Cx) -> B + Send,
     ) -> (A, B) {
-        self.fork(true, a, b)
+        self.fork(true, true, a, b)
     }
 
-    /// `join`; unless `worth_stealing`, `b` moves to another worker only if `a` takes long.
+    /// `join`; unless `worth_stealing`, `b` moves to another worker only if `a` takes long. Unless it
+    /// `keeps_span`, `b` sees to that itself.
     #[inline]
     pub(super) fn fork<A: Send, B: Send>(
         &self,
         worth_stealing: bool,
+        keeps_span: bool,
         a: impl FnOnce(&Cx) -> A + Send,
         b: impl FnOnce(&Cx) -> B + Send,
     ) -> (A, B) {
         let (worker, fiber) = (&self.0, self.fiber());
         let group = JoinGroup::new(fiber);
         let second = StackJob::new(&group, b);
-        if !fiber.can_nest() {
+        if !fiber.can_nest() || keeps_span && spans::are_on() {
             // SAFETY: it has not been queued. Passing `b` itself would have it copied on every path.
-            return self.fork_on_other_stacks(a, unsafe { second.take_closure() });
+            return self.join_in_scope(a, unsafe { second.take_closure() });
         }
         // SAFETY: `catch` stops any unwinding, and the job is then taken back or joined.
         let job = unsafe { second.job_ref() };
@@ -117,19 +121,22 @@ impl Cx {
         }
     }
 
+    /// The slow form, which moves to another stack if it must, and whose second half inherits the span.
     #[cold]
     #[inline(never)]
-    fn fork_on_other_stacks<A: Send, B: Send>(
+    fn join_in_scope<A, B: Send>(
         &self,
-        a: impl FnOnce(&Cx) -> A + Send,
+        a: impl FnOnce(&Cx) -> A,
         b: impl FnOnce(&Cx) -> B + Send,
     ) -> (A, B) {
-        let (mut left, mut right) = (None, None);
-        self.scope(|s| {
-            s.spawn(|cx| right = Some(b(cx)));
-            s.spawn(|cx| left = Some(a(cx)));
+        let mut right = None;
+        let left = self.0.with_room(|| {
+            self.scope(|s| {
+                s.spawn(|cx| right = Some(b(cx)));
+                a(self)
+            })
         });
-        left.zip(right).expect("a scope passes on any panic")
+        (left, right.expect("a scope passes on any panic"))
     }
 
     /// Runs `body`. If the job suspends in it, `rest` becomes a job of its own, and the flag that

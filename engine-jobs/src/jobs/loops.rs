@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::grain::Grain;
+use crate::base::spans::{self, Span};
 use crate::context::Cx;
 
 /// Work over a range of indices that can be cut in two.
@@ -34,10 +35,18 @@ impl Divisible for Range<usize> {
 }
 
 pub(super) struct Loop<Piece, Merge> {
-    pub piece: Piece,
-    pub merge: Merge,
+    piece: Piece,
+    merge: Merge,
     /// No piece of this many items or fewer is split.
-    pub least_items: usize,
+    least_items: usize,
+    span: Option<Span>,
+}
+
+impl<Piece, Merge> Loop<Piece, Merge> {
+    #[inline]
+    pub fn new(piece: Piece, merge: Merge, least_items: usize) -> Self {
+        Self { piece, merge, least_items, span: spans::current() }
+    }
 }
 
 impl<Piece: Sync, Merge: Sync> Loop<Piece, Merge> {
@@ -67,13 +76,14 @@ impl<Piece: Sync, Merge: Sync> Loop<Piece, Merge> {
         let ((left, right), home) = (work.halves(), cx.worker());
         let (left, right) = cx.fork(
             grain.worth_sharing,
+            false,
             move |cx| self.divide(cx, left, grain),
             move |cx| {
                 // A short loop moves only when it has turned out not to be short.
                 let misjudged = !grain.worth_sharing && cx.worker() != home;
                 let fine = || Grain::fine(right.range().len(), cx.0.pool().limits.workers);
                 let grain = if misjudged { fine() } else { grain };
-                self.divide(cx, right, grain)
+                spans::inside(self.span.as_ref(), || self.divide(cx, right, grain))
             },
         );
         (self.merge)(left, right)
@@ -103,7 +113,7 @@ fn pieces<Piece>(piece: Piece) -> Loop<Piece, impl Fn((), ()) + Sync>
 where
     Piece: Fn(&Cx, Range<usize>) + Sync,
 {
-    Loop { piece, merge: |(), ()| (), least_items: 1 }
+    Loop::new(piece, |(), ()| (), 1)
 }
 
 /// How far a piece has got. Its job stops writing this before any other job reads it.
@@ -114,7 +124,7 @@ unsafe impl Sync for Position {}
 
 /// Runs one piece item by item. If an item waits, the later ones go on without it.
 #[inline(never)]
-fn each_item<T, F>(cx: &Cx, items: Items<T>, range: Range<usize>, body: &F)
+fn each_item<T, F>(cx: &Cx, items: Items<T>, range: Range<usize>, (body, span): &(F, Option<Span>))
 where
     T: Send,
     F: Fn(&Cx, usize, *mut T) + Sync,
@@ -132,10 +142,10 @@ where
         },
         move |cx| {
             let (next, one_by_one) = (next, Grain { items: 1, worth_sharing: true });
-            let rest = pieces(|cx, rest: Range<usize>| {
-                rest.for_each(|index| body(cx, index, items.at(index)));
-            });
-            rest.divide(cx, next.0.get()..end, one_by_one);
+            let each = |cx: &Cx, rest: Range<usize>| {
+                rest.for_each(|index| body(cx, index, items.at(index)))
+            };
+            spans::inside(span.as_ref(), || pieces(each).divide(cx, next.0.get()..end, one_by_one));
         },
     );
 }
@@ -197,6 +207,7 @@ impl Cx {
         body: impl Fn(&Cx, usize, *mut T) + Sync,
     ) {
         if !range.is_empty() {
+            let body = (body, spans::current());
             pieces(|cx, piece| each_item(cx, items, piece, &body)).run(self, range);
         }
     }
@@ -262,6 +273,6 @@ impl Cx {
             let fold = |run: Range<usize>| run.map(|i| map(cx, i)).fold(identity(), &combine);
             reduce_in_runs(piece, run, &fold, &combine)
         };
-        Loop { piece, merge: &combine, least_items: run }.run(self, range)
+        Loop::new(piece, &combine, run).run(self, range)
     }
 }

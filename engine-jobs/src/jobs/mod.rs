@@ -12,6 +12,7 @@ mod loops;
 mod par_iter;
 mod scope;
 mod scratch;
+mod spawner;
 mod task;
 mod token;
 

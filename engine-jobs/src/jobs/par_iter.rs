@@ -52,7 +52,7 @@ where
         let run = if repeatable { least_items } else { usize::MAX };
         let fold = |part: Part<P>| fold.fold(part.0.into_iter());
         let piece = |_: &Cx, part| reduce_in_runs(part, run, &fold, &combine);
-        Loop { piece, merge: &combine, least_items }.run(cx, Part(producer, 0..len))
+        Loop::new(piece, &combine, least_items).run(cx, Part(producer, 0..len))
     }
 }
 

@@ -1,155 +1,25 @@
 //! Spawning any number of children that borrow from their parent.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, OnceCell};
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
-use std::panic::Location;
-use std::ptr::{self, NonNull};
+use std::panic::{self, AssertUnwindSafe, Location};
 
+use super::spawner::Spawner;
 use super::task::{Task, TaskList};
-use crate::base::error::Result;
-use crate::base::slots::Class;
+use crate::base::error::{Error, ErrorKind, Result, discard};
 use crate::context::Cx;
 use crate::sync::FiberCounter;
-use crate::worker::{Awaited, Job, JobRef, JoinGroup, Latch, Park, RunJob, Site, TaskSet, Worker};
 
-/// Spawns children that may borrow anything that outlives the call to [`Cx::scope`].
+/// Spawns children that may borrow anything that outlives the call to [`Cx::scope`]. They may borrow
+/// the scope too, and spawn more into it.
 pub struct Scope<'scope, 'env: 'scope> {
     pub(super) spawner: Spawner<'scope>,
     tasks: TaskList,
     env: PhantomData<&'env mut &'env ()>,
 }
 
-/// The part of a scope that a group shares.
-pub(super) struct Spawner<'scope> {
-    pub worker: &'scope Worker,
-    group: JoinGroup,
-    pub futures: OnceCell<TaskSet>,
-    children: Cell<usize>,
-    scope: PhantomData<&'scope mut &'scope ()>,
-}
-
-#[repr(C)]
-struct SlotJob<F> {
-    job: Job,
-    closure: F,
-}
-
-/// A job with no slot to go in, which stays on its spawner's stack until it starts.
-#[repr(C)]
-struct HandedJob<F> {
-    job: Job,
-    closure: ManuallyDrop<F>,
-    started: Latch,
-}
-
-unsafe fn run_from_slot<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
-    let slot = job.cast::<SlotJob<F>>();
-    // SAFETY: `try_queue` filled the slot, and a job runs once.
-    let closure = unsafe {
-        let closure = ptr::read(&raw const (*slot.as_ptr()).closure);
-        worker.slots.give(Class::of::<SlotJob<F>>(), slot.cast());
-        closure
-    };
-    closure(Cx::of(worker));
-    None
-}
-
-unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
-    let handed = job.cast::<HandedJob<F>>().as_ptr();
-    // SAFETY: `hand_over` keeps it in place until the latch is paid, and a job runs once.
-    let closure = unsafe {
-        let closure = ManuallyDrop::take(&mut (*handed).closure);
-        Latch::count_down(&raw const (*handed).started, 1);
-        closure
-    };
-    closure(Cx::of(worker));
-    None
-}
-
-impl<'scope> Spawner<'scope> {
-    #[inline]
-    pub fn new_job(&self, run: RunJob, counter: Option<&FiberCounter>) -> Job {
-        counter.inspect(|counter| counter.add(1));
-        self.children.set(self.children.get() + 1);
-        Job::new(run, &self.group, counter.map_or(ptr::null(), |counter| counter.queue()))
-    }
-
-    /// During a panic nothing is queued, since the parent could not switch to reach it (W5).
-    #[inline]
-    pub fn take_slot(&self, class: Class) -> Option<NonNull<u8>> {
-        (!std::thread::panicking()).then(|| self.worker.slots.take(class))?
-    }
-
-    /// Returns when all the children have ended, and passes on the first panic.
-    #[inline]
-    fn join(&self, site: Site) {
-        let Self { worker, group, .. } = self;
-        match (worker.run_own_children(group, self.children.get()) as isize, self.futures.get()) {
-            (0, _) => {}
-            (left, None) => worker.wait_for(&group.latch, left, Awaited::Children, Some(site)),
-            (left, Some(futures)) => {
-                let awaited = (Awaited::Futures, site);
-                worker.wait_for_futures(&group.latch, left, awaited, |_| futures.abandon());
-            }
-        }
-        group.finish(worker);
-    }
-
-    #[inline]
-    fn try_queue<F>(&self, counter: Option<&'scope FiberCounter>, closure: F) -> Result<(), F>
-    where
-        F: FnOnce(&Cx) + Send + 'scope,
-    {
-        let Some(slot) = self.take_slot(Class::of::<SlotJob<F>>()) else { return Err(closure) };
-        // SAFETY: the slot is ours, the closure is `Send`, and `Cx::scope` joins it (W3).
-        unsafe {
-            slot.cast().write(SlotJob { job: self.new_job(run_from_slot::<F>, counter), closure });
-            self.worker.spawn(JobRef::new(slot.cast()));
-        }
-        Ok(())
-    }
-
-    #[inline]
-    pub fn spawn<F>(&self, counter: Option<&'scope FiberCounter>, closure: F)
-    where
-        F: FnOnce(&Cx) + Send + 'scope,
-    {
-        if let Err(closure) = self.try_queue(counter, closure) {
-            self.hand_over(counter, closure);
-        }
-    }
-
-    /// Running the child right here instead could deadlock: it may wait for what its parent does
-    /// next (W7).
-    #[cold]
-    #[inline(never)]
-    fn hand_over<F>(&self, counter: Option<&'scope FiberCounter>, closure: F)
-    where
-        F: FnOnce(&Cx) + Send + 'scope,
-    {
-        if std::thread::panicking() {
-            // No switching now (W5), and for the same reason the child cannot wait either.
-            self.group.catch(self.worker, || closure(Cx::of(self.worker)));
-            return;
-        }
-        let mut handed = HandedJob {
-            job: self.new_job(run_handed::<F>, counter),
-            closure: ManuallyDrop::new(closure),
-            started: Latch::new(self.worker.fiber(), 0),
-        };
-        let handed = NonNull::from(&mut handed);
-        // SAFETY: as in `try_queue`; the job stays in this frame until it has started.
-        unsafe {
-            self.worker.spawn(JobRef::new(handed.cast()));
-            self.worker.wait_for(&(*handed.as_ptr()).started, 1, Awaited::Room, None);
-        }
-    }
-}
-
 impl<'scope> Scope<'scope, '_> {
-    /// Queues `job`. If job storage is at its limit, this job waits until the child has started.
+    /// Queues `job`. If job storage is at its limit, the child starts at once instead.
     #[inline]
     pub fn spawn(&self, job: impl FnOnce(&Cx) + Send + 'scope) {
         self.spawner.spawn(None, job);
@@ -168,11 +38,11 @@ impl<'scope> Scope<'scope, '_> {
     /// As [`Self::spawn`], but hands `job` back if job storage is at its limit.
     #[inline]
     pub fn try_spawn<F: FnOnce(&Cx) + Send + 'scope>(&self, job: F) -> Result<(), F> {
-        self.spawner.try_queue(None, job)
+        self.spawner.try_spawn(None, job)
     }
 
     /// Spawns a child whose result can be waited for. Fails, without running it, if job storage has
-    /// no room for the result.
+    /// no room for the result, or on a thread that is not one of the workers.
     ///
     /// ```
     /// # use engine_jobs::JobSystem;
@@ -189,8 +59,12 @@ impl<'scope> Scope<'scope, '_> {
         &'scope self,
         job: impl FnOnce(&Cx) -> T + Send + 'scope,
     ) -> Result<Task<'scope, T>> {
-        // SAFETY: the list is dropped with the scope, after its children have ended.
-        let (task, done, result) = unsafe { self.tasks.add(self.spawner.worker)? };
+        let (task, done, result) = self.spawner.with_here(|here| match here {
+            // SAFETY: the list is emptied after the children have ended. A task stays on its thread,
+            // whose worker outlives the scope.
+            Some(here) => unsafe { self.tasks.add(&*std::ptr::from_ref(here.worker)) },
+            None => Err(Error::new(ErrorKind::InvalidCall, "only a job can spawn a task")),
+        })?;
         self.spawn_counted(done, move |cx| result.put(job(cx)));
         Ok(task)
     }
@@ -199,8 +73,9 @@ impl<'scope> Scope<'scope, '_> {
 impl Cx {
     /// Calls `body` with a [`Scope`], and returns its value once all its children have ended.
     ///
-    /// Children always run, even in a cancelled job. The first panic, of a child or of `body`,
-    /// goes on from here after the others have ended.
+    /// Closures always run, even in a cancelled job. The first panic, of a child or of `body`,
+    /// goes on from here after the others have ended. Unless one of its descendants waits, no other
+    /// job runs on this thread meanwhile.
     ///
     /// ```
     /// # use engine_jobs::JobSystem;
@@ -220,12 +95,31 @@ impl Cx {
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> R {
-        let (worker, group, children) = (&self.0, JoinGroup::new(self.fiber()), Cell::new(0));
-        let spawner =
-            Spawner { worker, group, futures: OnceCell::new(), children, scope: PhantomData };
+        // SAFETY: the scope is lent only to what runs inside `run`.
+        let (spawner, site) = (unsafe { Spawner::new(&self.0) }, Location::caller());
         let scope = Scope { spawner, tasks: TaskList::default(), env: PhantomData };
-        let result = scope.spawner.group.catch(worker, || body(&scope));
-        scope.spawner.join(Location::caller());
-        result.expect("`join` passes on any panic")
+        let leftovers = Leftovers(&scope, self);
+        let (result, loss) = scope.spawner.run(site, || body(&scope));
+        drop(leftovers);
+        loss.into_iter().for_each(|error| self.fail_for_loss(error));
+        result
+    }
+}
+
+/// Drops the results that nobody took, also during a panic.
+struct Leftovers<'a, 'scope, 'env>(&'a Scope<'scope, 'env>, &'a Cx);
+
+impl Drop for Leftovers<'_, '_, '_> {
+    #[inline]
+    fn drop(&mut self) {
+        let Self(Scope { spawner, tasks, .. }, cx) = *self;
+        // A result may hold the scope, and spawn into it as it is dropped.
+        while tasks.was_used() {
+            spawner.reset();
+            // SAFETY: every child has ended.
+            let discard_all =
+                || spawner.run(Location::caller(), || unsafe { tasks.discard_all(&cx.0) });
+            discard(panic::catch_unwind(AssertUnwindSafe(discard_all)));
+        }
     }
 }

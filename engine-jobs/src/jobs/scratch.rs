@@ -6,16 +6,15 @@ use std::ptr::NonNull;
 
 use bumpalo::Bump;
 
-use crate::base::arenas::FRAMES_KEPT;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::frame_scratch::Stamp;
 use crate::context::Cx;
 
 /// A slice in frame scratch, from [`Cx::frame_slice`]. It borrows nothing, so a job can leave it in
 /// the game's state for later jobs.
 pub struct FrameSlice<T> {
     items: NonNull<[T]>,
-    system: u64,
-    frame: u64,
+    stamp: Stamp,
 }
 
 // SAFETY: it gives out only shared references.
@@ -34,7 +33,7 @@ impl<T> Clone for FrameSlice<T> {
 /// One that has already expired.
 impl<T> Default for FrameSlice<T> {
     fn default() -> Self {
-        Self { items: NonNull::from(&[][..]), system: 0, frame: 0 }
+        Self { items: NonNull::from(&[][..]), stamp: Stamp::default() }
     }
 }
 
@@ -47,12 +46,7 @@ impl<T> fmt::Debug for FrameSlice<T> {
 impl<T> FrameSlice<T> {
     /// The items. It is `None` once they have expired, in another system, and on background threads.
     pub fn get<'cx>(&self, cx: &'cx Cx) -> Option<&'cx [T]> {
-        let pool = cx.0.pool();
-        if pool.serial != self.system
-            || pool.calls.scratch_clock.frame() - self.frame >= FRAMES_KEPT
-        {
-            return None;
-        }
+        cx.0.pool().memory.frame_scratch.has(self.stamp).then_some(())?;
         // SAFETY: its arena is not emptied while a job of this frame, and so `cx`, exists.
         Some(unsafe { self.items.as_ref() })
     }
@@ -79,15 +73,15 @@ impl Cx {
         impl Drop for Loan<'_> {
             fn drop(&mut self) {
                 let Self(Cx(worker), arena) = self;
-                worker.arenas.give_back(&worker.pool().memory.arenas, std::mem::take(arena));
+                worker.arena.give_back(&worker.pool().memory.arenas, std::mem::take(arena));
             }
         }
-        f(&Loan(self, self.0.arenas.borrow(&self.0.pool().memory.arenas)).1)
+        f(&Loan(self, self.0.arena.borrow(&self.0.pool().memory.arenas)).1)
     }
 
-    /// Collects `items` into memory that any job can read in this frame and, so that it can cross a
-    /// pipeline, the next three. Each call of the system counts as a frame, but while a pipeline has
-    /// frames in flight only steps do: those of every pipeline of the system. Fails on a background thread.
+    /// Collects `items` into memory that any job can read in this frame and the next three. Each call of
+    /// the system counts as a frame. In a pipeline only its own steps do, so a frame in flight keeps its
+    /// slices however long it is paused. Fails on a background thread.
     ///
     /// ```
     /// # use engine_jobs::{FrameGraph, FrameSlice, JobSystem, access};
@@ -116,9 +110,9 @@ impl Cx {
             let text = "is on a background thread, and so has no frame scratch";
             return Err(self.fiber().blame(Error::new(ErrorKind::InvalidCall, text)));
         }
-        let (system, frame) = (worker.pool().serial, worker.pool().calls.scratch_clock.frame());
-        let arena = worker.arenas.for_frame(frame);
+        // SAFETY: it is a frame's job.
+        let (arena, stamp) = unsafe { worker.pool().memory.frame_scratch.arena(worker.index()) };
         let items = bumpalo::collections::Vec::from_iter_in(items, &arena).into_bump_slice().into();
-        Ok(FrameSlice { items, system, frame })
+        Ok(FrameSlice { items, stamp })
     }
 }

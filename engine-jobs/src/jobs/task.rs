@@ -1,13 +1,15 @@
 //! A child's result, kept in job storage until it is asked for.
 #![allow(unsafe_code)]
 
-use std::cell::{RefCell, UnsafeCell};
+use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
+use crate::base::atomic::{AtomicBool, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result, discard};
 use crate::base::list::{Linked, Links, List};
 use crate::base::slots::Class;
+use crate::base::spin_lock::SpinLock;
 use crate::context::Cx;
 use crate::sync::FiberCounter;
 use crate::worker::Worker;
@@ -15,8 +17,7 @@ use crate::worker::Worker;
 #[repr(C)]
 struct Header {
     links: Links,
-    worker: *const Worker,
-    discard: unsafe fn(NonNull<Header>),
+    discard: unsafe fn(NonNull<Header>, &Worker),
 }
 
 // SAFETY: `repr(C)`, with the links first.
@@ -31,13 +32,13 @@ struct Record<T> {
 
 impl<T> Record<T> {
     /// # Safety
-    /// The child has ended, the record is in no list, and this is its scope's thread.
-    unsafe fn free(header: NonNull<Header>) -> Option<T> {
+    /// The child has ended, the record is in no list, and `worker` is of its scope's pool.
+    unsafe fn free(header: NonNull<Header>, worker: &Worker) -> Option<T> {
         let record = header.cast::<Self>();
         // SAFETY: the caller's promise.
         unsafe {
-            let Record { header, result, .. } = record.read();
-            (*header.worker).slots.give(Class::of::<Self>(), record.cast());
+            let Record { result, .. } = record.read();
+            worker.slots.give(Class::of::<Self>(), record.cast());
             result.into_inner()
         }
     }
@@ -45,7 +46,10 @@ impl<T> Record<T> {
 
 /// A scope's results that nobody has taken yet. It owns them, so a `Task` may be forgotten.
 #[derive(Default)]
-pub(super) struct TaskList(RefCell<List<Header>>);
+pub(super) struct TaskList {
+    records: SpinLock<List<Header>>,
+    was_used: AtomicBool,
+}
 
 /// Where the child leaves its result.
 pub(super) struct Outbox<T>(*mut Option<T>);
@@ -63,7 +67,7 @@ impl<T> Outbox<T> {
 impl TaskList {
     /// # Safety
     /// The caller spawns one child, counted on the counter, that owns the outbox and ends before
-    /// this list is dropped.
+    /// `discard_all` is called.
     pub unsafe fn add<'scope, T: 'scope>(
         &'scope self,
         worker: &'scope Worker,
@@ -74,25 +78,33 @@ impl TaskList {
                 let text = format!("has no room for a task's result; `max_jobs` is {limit}");
                 worker.fiber().blame(Error::new(ErrorKind::OverBudget, text))
             })?;
-        // SAFETY: `Drop` calls it on the terms of `free`.
-        let discard = |header| discard(unsafe { Record::<T>::free(header) });
-        let header = Header { links: Links::default(), worker, discard };
+        // SAFETY: `discard_all` calls it on the terms of `free`.
+        let discard =
+            |header, worker: &Worker| discard(unsafe { Record::<T>::free(header, worker) });
+        let header = Header { links: Links::default(), discard };
         // SAFETY: the slot is ours, and stays in place until it is freed.
         unsafe {
             record.write(Record { header, done: FiberCounter::new(), result: None.into() });
-            self.0.borrow_mut().push_back(record.cast());
+            self.records.with(|records| records.push_back(record.cast()));
+            self.was_used.store(true, Relaxed);
             let task = Task { record, list: self, cx: Cx::of(worker), result: PhantomData };
             Ok((task, &record.as_ref().done, Outbox(record.as_ref().result.get())))
         }
     }
-}
 
-impl Drop for TaskList {
     #[inline]
-    fn drop(&mut self) {
-        while let Some(header) = self.0.get_mut().pop_front() {
-            // SAFETY: the promise made to `add`.
-            unsafe { (header.as_ref().discard)(header) };
+    pub fn was_used(&self) -> bool {
+        self.was_used.load(Relaxed)
+    }
+
+    /// # Safety
+    /// The children that have been added have ended, and their tasks will not be joined.
+    pub unsafe fn discard_all(&self, worker: &Worker) {
+        self.was_used.store(false, Relaxed);
+        let mut records = self.records.with(std::mem::take);
+        while let Some(header) = records.pop_front() {
+            // SAFETY: the caller's promise.
+            unsafe { (header.as_ref().discard)(header, worker) };
         }
     }
 }
@@ -131,8 +143,8 @@ impl<T> Task<'_, T> {
     fn take_result(self) -> Result<T> {
         // SAFETY: the child has ended, and this is the one handle.
         let result = unsafe {
-            self.list.0.borrow_mut().remove(self.record.cast());
-            Record::free(self.record.cast())
+            self.list.records.with(|records| records.remove(self.record.cast()));
+            Record::free(self.record.cast(), &self.cx.0)
         };
         let panicked = || Error::new(ErrorKind::Panicked, "joined a task that panicked");
         result.ok_or_else(|| self.cx.fiber().blame(panicked()))

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
+use crate::base::error::Error;
 use crate::context::Cx;
 use crate::worker::{Cancel, CancelFlag};
 
@@ -57,12 +58,17 @@ impl fmt::Debug for CancelToken {
 impl Cx {
     /// Calls `f` so that `token` also cancels it, and the children that it spawns.
     pub fn with_token<R>(&self, token: &CancelToken, f: impl FnOnce(&Cx) -> R) -> R {
-        self.cancellable(Some(&token.0), None, f)
+        Self::unless_lost(self.cancellable(Some(&token.0), None, f))
     }
 
     /// Calls `f` so that it, and the children that it spawns, are cancelled at `deadline`.
     pub fn with_deadline<R>(&self, deadline: Instant, f: impl FnOnce(&Cx) -> R) -> R {
-        self.cancellable(None, Some(deadline), f)
+        Self::unless_lost(self.cancellable(None, Some(deadline), f))
+    }
+
+    fn unless_lost<R>((result, hides_a_loss): (R, bool)) -> R {
+        hides_a_loss.then(|| Error::lost_futures().raise());
+        result
     }
 
     /// Calls `f` where no cancellation reaches it.
@@ -70,14 +76,17 @@ impl Cx {
         self.with_inherited(|inherited| inherited.cancel = None, f)
     }
 
-    pub(crate) fn cancellable<R>(
+    /// Also returns whether futures were dropped unbeknown to `f`.
+    pub(super) fn cancellable<R>(
         &self,
         flag: Option<&CancelFlag>,
         deadline: Option<Instant>,
         f: impl FnOnce(&Cx) -> R,
-    ) -> R {
+    ) -> (R, bool) {
         Cancel::with(flag, deadline, self.fiber().top().inherited.cancel, |cancel| {
-            self.with_inherited(|inherited| inherited.cancel = Some(cancel), || f(self))
+            let result =
+                self.with_inherited(|inherited| inherited.cancel = Some(cancel), || f(self));
+            (result, cancel.hides_a_loss())
         })
     }
 }

@@ -130,7 +130,7 @@ fn queue() {
     let thief = || {
         let (own, _) = Queue::new(1);
         own.steal(&victim).map(run);
-        own.rescue(&victim);
+        own.rescue(&victim, None);
         drain(&own);
     };
     beside(thief, || {

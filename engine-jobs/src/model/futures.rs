@@ -99,8 +99,9 @@ fn grouped(children: usize, is_cancelled: bool) {
                 is_cancelled.then(|| polled.hold_for(1));
             });
         };
-        beside(signal, || jobs.cancellable().token(&token).enter(parent)).unwrap();
-        assert!(seen[..children].iter().all(|seen| seen.get() == 1 || is_cancelled));
+        let result = beside(signal, || jobs.cancellable().token(&token).enter(parent));
+        assert_eq!(seen[..children].iter().all(|seen| seen.get() == 1), result.is_ok());
+        assert!(result.is_ok() || is_cancelled);
     });
 }
 
@@ -160,7 +161,7 @@ fn abandoned_child() {
     with_system(builder(2), |jobs| {
         let token = CancelToken::new();
         let parent = |cx: &Cx| cx.scope(|s| s.spawn_future(std::future::pending()));
-        beside(|| token.cancel(), || jobs.cancellable().token(&token).enter(parent)).unwrap();
+        beside(|| token.cancel(), || jobs.cancellable().token(&token).enter(parent)).unwrap_err();
     });
 }
 

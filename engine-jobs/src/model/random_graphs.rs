@@ -113,6 +113,7 @@ impl World {
                     (0..2).for_each(|_| s.spawn_future(event.wait_async()));
                     s.spawn(|_| event.set());
                 });
+                cx.check_cancelled()?;
             }
             Deed::Group => {
                 let stopped = cx.group(|group| {

@@ -33,6 +33,11 @@ impl FiberCounter {
         &self.0
     }
 
+    /// For the library's own threads, which start and end whatever the jobs do.
+    pub(crate) fn block_thread(&self) {
+        self.0.block_thread(Rule::Zero, None);
+    }
+
     /// Adds `count` pieces of work, each to be ended by [`Self::done`].
     ///
     /// # Panics

@@ -1,7 +1,7 @@
 //! Who waits: a job, which suspends, or a plain thread, which blocks.
 
 use std::panic::Location;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::base::error::{Error, Result};
 use crate::base::threading;
@@ -17,8 +17,8 @@ mod sealed {
     }
 }
 
-/// Stands in for a [`Cx`] on the game thread between frames, or on any other thread. The wait
-/// then blocks the thread, so do not use it inside a job.
+/// Stands in for a [`Cx`] on the game thread between frames, or on any other thread. The wait then
+/// blocks the thread. It does inside a job too, and fails if other work needs that thread and nothing moves.
 ///
 /// ```
 /// # use engine_jobs::{FiberEvent, ThisThread};
@@ -75,7 +75,16 @@ pub(crate) fn wait(
     let until = timeout.and_then(|timeout| threading::now().checked_add(timeout));
     match job {
         Some(cx) => cx.0.wait_on(queue, rule, awaited, until, Location::caller()),
-        None if queue.try_pass(rule) || queue.block_thread(rule, until) => Ok(()),
-        None => Err(Error::timed_out()),
+        None => block(queue, rule, awaited, until),
     }
+}
+
+#[track_caller]
+fn block(queue: &WaitQueue, rule: Rule, awaited: Awaited, until: Option<Instant>) -> Result<()> {
+    let site = Location::caller();
+    let in_job = |cx: &Cx| cx.0.sealed(false, || cx.0.wait_on(queue, rule, awaited, until, site));
+    Cx::peek(in_job).unwrap_or_else(|| {
+        let has_passed = queue.try_pass(rule) || queue.block_thread(rule, until);
+        has_passed.then_some(()).ok_or_else(Error::timed_out)
+    })
 }

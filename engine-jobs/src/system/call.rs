@@ -83,8 +83,14 @@ impl<'a> Cancellable<'a> {
             outcome = Some(Cancel::with(flag, self.deadline, None, |cancel| {
                 let cancel = (flag.is_some() || self.deadline.is_some()).then_some(cancel);
                 let job = Activation::new(Inherited { named: &name, cancel, locals: None }, None);
-                caller
-                    .run_as(job, || panic::catch_unwind(AssertUnwindSafe(|| root(Cx::of(caller)))))
+                let run = || {
+                    let result = root(Cx::of(caller))?;
+                    match cancel.is_some_and(Cancel::hides_a_loss) {
+                        true => Err(caller.fiber().blame(Error::lost_futures())),
+                        false => Ok(result),
+                    }
+                };
+                caller.run_as(job, || panic::catch_unwind(AssertUnwindSafe(run)))
             }));
             self.background.end_call(caller);
         })?;

@@ -8,6 +8,9 @@ use crate::background::Urgency;
 use crate::base::name::JobName;
 use crate::worker::{Awaited, FiberView, Snapshot};
 
+pub(super) const SEAL_ADVICE: &str = "a wait with `ThisThread`, or through `Cx::with_current`, blocks its \
+    thread. To suspend instead, pass the job's own `Cx`, or use the `unsafe` form, `Cx::with_current_unchecked`";
+
 /// The jobs that have started and not ended. Print it to see what each waits on, and where.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -31,6 +34,8 @@ pub struct JobState {
     pub location: Option<&'static Location<'static>>,
     /// Whether it is a background job, or a child of one.
     pub is_background: bool,
+    /// Whether no other job can use its worker: it is running, is in a join, or waits and blocks.
+    pub has_thread: bool,
 }
 
 impl JobState {
@@ -43,6 +48,7 @@ impl JobState {
             waits_for,
             location: job.site(),
             is_background,
+            has_thread: job.is_blocked || waits_for.is_none(),
         }
     }
 }
@@ -59,6 +65,7 @@ impl fmt::Display for JobState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "job {:?} on worker {} ", self.name, self.worker)?;
         match self.waits_for {
+            Some(what) if self.has_thread => write!(f, "keeps its thread and waits for {what}")?,
             Some(what) => write!(f, "waits for {what}")?,
             None => f.write_str("is running, or blocks its thread")?,
         }
@@ -78,9 +85,9 @@ impl fmt::Display for Report {
             }
         }
         let shares_a_worker = |running: &JobState| {
-            self.jobs.iter().any(|job| job.worker == running.worker && job.waits_for.is_some())
+            self.jobs.iter().any(|job| job.worker == running.worker && !job.has_thread)
         };
-        if self.jobs.iter().filter(|job| job.waits_for.is_none()).any(shares_a_worker) {
+        if self.jobs.iter().filter(|job| job.has_thread).any(shares_a_worker) {
             f.write_str(
                 "  A suspended job cannot go on while another blocks its worker. If it holds a \
                  thread's lock across its wait, use a FiberMutex instead.\n",

@@ -15,7 +15,7 @@ use crate::base::os;
 use crate::base::threading::{scaled, thread_id};
 #[cfg(feature = "tracy")]
 use crate::observers::tracy::Tracy;
-use crate::sync::{FiberCounter, ThisThread};
+use crate::sync::FiberCounter;
 use crate::worker::{Idle, Limits, Pins, Pool, Worker, WorkerSeed};
 
 /// What starts the threads of either pool.
@@ -66,7 +66,7 @@ impl Launcher {
                 on_stop(number);
             })?;
         }
-        starting.wait(&ThisThread)?;
+        starting.block_thread();
         let text = "a worker did not start: a hook dropped it or panicked";
         (missing.load(Relaxed) == 0)
             .then_some(())

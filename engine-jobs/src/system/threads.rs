@@ -5,7 +5,7 @@ use std::{fmt, io, thread};
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::threading::Mutex;
-use crate::sync::{CounterTicket, FiberCounter, ThisThread};
+use crate::sync::{CounterTicket, FiberCounter};
 
 /// `None` stands for `std::thread`.
 pub(super) type SpawnHook = Option<Box<dyn Fn(ThreadSpec) -> io::Result<()> + Send + Sync>>;
@@ -78,7 +78,7 @@ impl Threads {
 
     /// Returns once every thread has ended. They must have been told to.
     pub fn join(&self) {
-        self.running.wait(&ThisThread).expect("a thread's wait has no way to fail");
+        self.running.block_thread();
         for thread in std::mem::take(&mut *self.ours.lock()) {
             // Its panic has been printed, and there is nobody left to hand it to.
             let _ = thread.join();

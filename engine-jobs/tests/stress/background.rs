@@ -60,7 +60,10 @@ impl Errand {
             Ok(Ok(())) => assert!(!self.endless),
             Ok(Err(_)) => assert!(self.rough || may_be_cancelled, "{result:?}"),
             Err(ErrorKind::Panicked) => assert!(self.rough && self.fate.has_started()),
-            Err(kind) => assert!(kind == ErrorKind::Cancelled && may_be_cancelled, "{result:?}"),
+            Err(kind) => {
+                let is_given_up = matches!(kind, ErrorKind::Cancelled | ErrorKind::OverBudget);
+                assert!(is_given_up && (may_be_cancelled || self.rough), "{result:?}");
+            }
         }
     }
 }

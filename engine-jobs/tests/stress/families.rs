@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
 use engine_jobs::{CancelToken, Cx, ErrorKind, FiberCounter, FiberEvent, Group};
@@ -42,7 +42,10 @@ pub fn any(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
             turn.waited(cx.with_large_stack(|cx| inner.act(cx)))?
         }
         _ => catch_unwind(AssertUnwindSafe(|| scope(cx, turn))).unwrap_or_else(|payload| {
-            assert!(payload.is::<Planned>() && turn.rules.rough);
+            match payload.downcast::<engine_jobs::Error>() {
+                Ok(error) => _ = turn.excuse(*error),
+                Err(payload) => assert!(payload.is::<Planned>() && turn.rules.rough),
+            }
             Ok(())
         }),
     }
@@ -75,12 +78,13 @@ fn scope(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
         !(turn.rules.cancellable || turn.rules.rough || turn.shared.may_lack_fibers());
     let (closures, optional) = (Children::new(true), Children::new(undisturbed));
     let (counter, mut counted) = (FiberCounter::new(), Vec::new());
-    cx.scope(|s| {
+    let futures_ended = AtomicU32::new(0);
+    let outcome = cx.scope(|s| {
         for index in 0..turn.dice.usize(..=MOST_CHILDREN) {
             let (child, kind) = (turn.child(), turn.dice.u8(..7));
             if kind == 0 {
                 let future = optional.claim(index).run_async(drift(child));
-                s.spawn_future(async { _ = future.await });
+                s.spawn_future(async { _ = (future.await, futures_ended.fetch_add(1, Relaxed)) });
                 continue;
             }
             // A task is dropped if there is no room for its result.
@@ -111,7 +115,11 @@ fn scope(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
             counted.iter().for_each(|&index| closures.fates[index].check_ended(true));
         }
         turn.child().act(cx)
-    })
+    });
+    turn.waited(cx.check_cancelled())?;
+    let futures = optional.fates.iter().filter(|fate| fate.is_issued()).count();
+    assert_eq!(futures_ended.into_inner() as usize, futures, "a future was lost in silence");
+    outcome
 }
 
 fn join(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
@@ -231,7 +239,7 @@ fn cancel_by_token(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
             s.spawn_future(async { _ = future.await });
             never.wait(cx).unwrap_err()
         });
-        if token.is_cancelled() {
+        if cx.check_cancelled().is_err() {
             assert_eq!(cx.yield_now().unwrap_err().kind(), ErrorKind::Cancelled);
         }
         victim.excuse(error);

@@ -14,6 +14,7 @@
 
 mod background;
 mod declare;
+mod exclusive;
 mod families;
 mod memory;
 mod model;

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use engine_jobs::{
@@ -12,7 +12,7 @@ use fastrand::Rng;
 
 use crate::setting::{Budget, Setting};
 use crate::watch::{self, Sighting};
-use crate::{background, families, waits};
+use crate::{background, exclusive, families, waits};
 
 pub const PERMITS: usize = 2;
 
@@ -30,6 +30,8 @@ pub struct Shared {
     pub turnstile: FiberAutoResetEvent,
     pub past_turnstile: AtomicU32,
     pub never: FiberEvent,
+    pub thread_lock: Mutex<u64>,
+    pub lazy_cells: Vec<OnceLock<()>>,
     /// A plain thread that calls what it is sent, as a driver would.
     pub outside: mpsc::Sender<Box<dyn FnOnce() + Send>>,
     /// The next job with children is to use up the fibers, which takes the system a second to see.
@@ -50,6 +52,8 @@ impl Shared {
             turnstile,
             past_turnstile: 0.into(),
             never: FiberEvent::new(),
+            thread_lock: Mutex::new(0),
+            lazy_cells: vec![OnceLock::new(); 64],
             outside,
             crowd_is_due: false.into(),
         })
@@ -117,6 +121,10 @@ impl<'a> Turn<'a> {
             56..66 => self.maybe_fail(),
             66 if self.dice.u8(..20) == 0 => {
                 burn(self.briefly() * 30);
+                Ok(())
+            }
+            67..70 => {
+                exclusive::any(cx, &mut self);
                 Ok(())
             }
             _ => Ok(()),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Instant;
 
-use engine_jobs::{Cx, FiberCounter};
+use engine_jobs::{Cx, FiberCounter, ThisThread};
 use futures_lite::future::yield_now;
 
 use crate::setting::Budget;
@@ -36,6 +36,15 @@ pub fn any(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
             turn.waited(fence.wait(cx))?;
             assert_eq!(fence.count(), 0);
             Ok(())
+        }
+        77 => {
+            let fence = outside_fence(turn);
+            let sealed = |cx: &Cx| cx.yield_now().and_then(|()| fence.wait(cx));
+            turn.waited(if turn.rules.depth % 2 == 0 {
+                fence.wait(&ThisThread)
+            } else {
+                Cx::with_current(sealed).unwrap()
+            })
         }
         #[cfg(feature = "io")]
         76 if turn.dice.u8(..4) == 0 => {

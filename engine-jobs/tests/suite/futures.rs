@@ -108,14 +108,14 @@ check!(fn no_wake_or_permit_is_lost_to_a_cancellation(jobs in ANY) {
         jobs.enter(|cx| cx.scope(|s| {
             s.spawn(|_| (0..4).for_each(|_| (burn(a / 4), permits.release(1)).0));
             s.spawn(|_| if cancels { (burn(b), token.cancel()).0 });
-            cx.with_token(&token, |cx| cx.scope(|s| for _ in 0..4 {
+            _ = cx.with_token(&token, |cx| (cx.scope(|s| for _ in 0..4 {
                 let (capture, permits, taken) = (drops.on_drop(), &permits, &taken);
                 s.spawn_future(async move {
                     let _capture = capture;
                     permits.acquire_async().await.forget();
                     taken.bump();
                 });
-            }));
+            }), cx.check_cancelled()));
         })).unwrap();
         let left = std::iter::from_fn(|| permits.try_acquire().map(|permit| permit.forget())).count();
         assert!(taken.take() + left == 4 && (cancels || left == 0), "round {round}");
@@ -279,9 +279,9 @@ check!(fn no_wake_is_lost_when_a_crowd_is_signalled_cancelled_or_changes_its_wak
         jobs.enter(|cx| cx.scope(|s| {
             s.spawn(|cx| (cx.yield_now(), burn(a), event.set()).2);
             s.spawn(|cx| (cx.yield_now(), burn(b), token.cancel()).2);
-            s.spawn(|cx| cx.with_token(&token, |cx| cx.scope(|s| for _ in 0..crowd {
+            s.spawn(|cx| _ = cx.with_token(&token, |cx| (cx.scope(|s| for _ in 0..crowd {
                 s.spawn_future(event.wait_async());
-            })));
+            }), cx.check_cancelled())));
             for _ in 0..crowd {
                 s.spawn_future(async {
                     wait().await;

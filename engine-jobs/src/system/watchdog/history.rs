@@ -78,7 +78,8 @@ impl Patience {
 pub(super) struct History {
     ended: Sample,
     moved: Sample,
-    shortages: Sample,
+    shortages: u64,
+    holdups: u64,
     /// Changes with anything that could close a cycle, and what it was at the last search for one.
     changes: u64,
     searched_at: u64,
@@ -87,6 +88,8 @@ pub(super) struct History {
     pub still_for: u32,
     pub has_risky_waits: bool,
     pub is_short_of_stacks: bool,
+    /// Whether a job that keeps its thread has held other work up.
+    pub has_holdups: bool,
     pub has_failures: bool,
 }
 
@@ -100,9 +103,9 @@ impl History {
         self.still_for = self.moved.update(ended.map(|ended| ended + moves), clock);
         // A join that closes a cycle moves nothing, but its worker then goes to sleep.
         self.changes = moves + pool.total(|counts| &counts.sleeps);
-        let shortages = pool.total(|counts| &counts.shortages);
-        self.is_short_of_stacks = self.shortages.value.is_some_and(|before| before != shortages);
-        self.shortages.update(Some(shortages), clock);
+        let has_risen = |seen: &mut u64, count: u64| std::mem::replace(seen, count) != count;
+        self.is_short_of_stacks = has_risen(&mut self.shortages, pool.total(|it| &it.shortages));
+        self.has_holdups = has_risen(&mut self.holdups, pool.total(|counts| &counts.holdups));
         self.has_risky_waits = help.is_some() && begun > over;
         self.has_failures = help.is_some() && pool.trouble.failures.load(Relaxed) > 0;
     }
@@ -118,6 +121,10 @@ impl History {
 
     pub fn note_search(&mut self) {
         self.searched_at = self.changes;
+    }
+
+    pub fn is_held_up(&self) -> bool {
+        self.has_holdups && self.stuck_for > 0
     }
 
     pub fn is_starved(&self) -> bool {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use crate::background::Urgency;
 use crate::base::error::{Error, ErrorKind};
+use crate::system::report::SEAL_ADVICE;
 use crate::worker::{Awaited, FiberView};
 
 /// What some jobs are doing, from the most hopeful to the least.
@@ -76,6 +77,16 @@ impl<'a, I: Iterator<Item = FiberView<'a>> + Clone> Jobs<I> {
         for job in self.with_unknown_signallers().filter(|job| job.age(self.round) > 0) {
             let text = "was cancelled: a job that might have ended its wait has failed";
             job.fail(Error::new(ErrorKind::Cancelled, text));
+        }
+    }
+
+    /// For jobs that have been getting nowhere while one of them kept a thread that others need.
+    pub fn fail_sealed_waits(&self) {
+        let is_sealed = |job: &FiberView<'_>| job.is_under_seal() && !job.has_timer();
+        for job in self.with_unknown_signallers().filter(is_sealed) {
+            let text =
+                format!("could not go on waiting, since other jobs need its thread; {SEAL_ADVICE}");
+            job.fail(Error::new(ErrorKind::Deadlock, text));
         }
     }
 

@@ -52,7 +52,7 @@ impl Watchdog {
             let ticket = starting.owned_ticket();
             let watch = move || watchdog.watch(&background, || drop(ticket));
             result = (self.threads.spawn("jobs-watchdog".into(), None, watch))
-                .and_then(|()| starting.wait(&ThisThread));
+                .map(|()| starting.block_thread());
         });
         result
     }

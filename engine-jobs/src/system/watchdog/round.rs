@@ -18,6 +18,7 @@ struct Watched {
     history: History,
     under_failure: Patience,
     without_stacks: Patience,
+    held_up: Patience,
 }
 
 #[derive(Default)]
@@ -80,7 +81,7 @@ impl<'a> Watch<'a> {
         self.findings.awaits_background = awaits_background;
         let mut needs_a_look = [false; 2];
         for (index, pool) in background.pools().enumerate() {
-            let Watched { history, under_failure, without_stacks } =
+            let Watched { history, under_failure, without_stacks, held_up } =
                 &mut self.findings.pools[index];
             history.read(pool, helps[index], clock);
             // A frame's job that fails is not counted, but then holds up its call.
@@ -91,11 +92,16 @@ impl<'a> Watch<'a> {
             if !history.is_starved() {
                 without_stacks.note(Activity::Working, clock);
             }
+            if !history.is_held_up() {
+                held_up.note(Activity::Working, clock);
+            }
             if !history.is_short_of_stacks {
                 pool.trouble.is_out_of_stacks.store(false, Relaxed);
             }
-            needs_a_look[index] =
-                may_have_failed || history.is_starved() || history.may_be_deadlocked();
+            needs_a_look[index] = may_have_failed
+                || history.is_starved()
+                || history.is_held_up()
+                || history.may_be_deadlocked();
         }
         needs_a_look
     }
@@ -128,6 +134,10 @@ impl Findings {
                 jobs.activity(self.awaits_background && index == 0).min(elsewhere[index]);
             if watched.without_stacks.note(activity, clock) {
                 pool.trouble.is_out_of_stacks.store(true, Relaxed);
+            }
+            // The signal may yet come from outside, so this takes the longer patience.
+            if watched.held_up.note(activity.min(Activity::Polling), clock) {
+                jobs.fail_sealed_waits();
             }
         }
     }

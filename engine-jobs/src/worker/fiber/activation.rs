@@ -54,23 +54,111 @@ pub(crate) struct Activation<'a> {
     pub failures: AtomicU32,
     /// The observed run that it is on, or zero.
     run: AtomicU64,
+    /// The joins that it descends from, on whichever fiber they are.
+    pub lineage: Lineage,
+    is_seal: bool,
+    /// Set once it has suspended, and then if nothing can cancel or observe its waits.
+    has_suspended: Cell<bool>,
+    pub(in crate::worker) has_plain_waits: Cell<bool>,
 }
 
-// SAFETY: the pointers do not change while it is on a fiber, and other threads follow them under W4.
+/// A Bloom filter of latches, by which a join tells which workers may have its descendants.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Lineage(pub u64);
+
+impl Lineage {
+    pub const ANY: Self = Self(u64::MAX);
+
+    #[inline]
+    pub fn of(latch: *const Latch) -> Self {
+        let hash = (latch.addr() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        Self(1 << (hash >> 58) | 1 << (hash >> 52 & 63))
+    }
+
+    #[inline]
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline]
+    pub fn may_include(self, other: Self) -> bool {
+        self.with(other) == self
+    }
+}
+
+// SAFETY: the pointers do not change while it is on a fiber, and other threads follow them under W3 or
+// W4. Only its own fiber reaches the two flags.
 unsafe impl Sync for Activation<'_> {}
 
 impl<'a> Activation<'a> {
     #[inline]
     pub fn new(inherited: Inherited<'a>, parent: Option<&'a Self>) -> Self {
         let (latch, counter, below) = (ptr::null(), ptr::null(), Cell::new(ptr::null()));
-        let (failures, run) = Default::default();
-        Self { inherited, parent, latch, counter, below, failures, run }
+        let (failures, run, is_seal, has_suspended, has_plain_waits) = Default::default();
+        let lineage = parent.map_or(Lineage::default(), |parent| parent.lineage);
+        Self {
+            inherited,
+            parent,
+            latch,
+            counter,
+            below,
+            failures,
+            run,
+            lineage,
+            is_seal,
+            has_suspended,
+            has_plain_waits,
+        }
     }
 
     /// A child of `parent` that holds a count on `latch`, and on `counter` unless that is null.
     #[inline]
     pub fn child(parent: &'a Self, latch: *const Latch, counter: *const WaitQueue) -> Self {
-        Self { latch, counter, ..Self::new(parent.inherited, Some(parent)) }
+        let lineage = parent.lineage.with(Lineage::of(latch));
+        Self { latch, counter, lineage, ..Self::new(parent.inherited, Some(parent)) }
+    }
+
+    /// A stretch of `parent` that keeps its thread.
+    #[inline]
+    pub fn sealed(parent: &'a Self, is_cancellable: bool) -> Self {
+        let cancel = parent.inherited.cancel.filter(|_| is_cancellable);
+        Self { is_seal: true, ..Self::new(Inherited { cancel, ..parent.inherited }, Some(parent)) }
+    }
+
+    fn seal(&self) -> Option<&Self> {
+        self.ancestors().find(|activation| activation.is_seal)
+    }
+
+    /// Whether some thread is kept for its sake.
+    pub fn is_under_seal(&self) -> bool {
+        self.seal().is_some()
+    }
+
+    pub fn is_inside_the_seal_of(&self, other: &Self) -> bool {
+        other.seal().is_some_and(|seal| self.ancestors().any(|it| ptr::eq(it, seal)))
+    }
+
+    pub fn descends_from(&self, latch: &Latch) -> bool {
+        self.lineage.may_include(Lineage::of(latch))
+            && self.ancestors().any(|activation| ptr::eq(activation.latch, latch))
+    }
+
+    /// Lets every join that it descends from suspend.
+    pub fn note_wait(&self) {
+        // SAFETY: W3. Whoever has marked a latch goes on to those above it.
+        unsafe {
+            self.ancestors().filter_map(|it| it.latch.as_ref()).all(|latch| latch.note_wait())
+        };
+    }
+
+    /// Call on its fiber, as that suspends. It holds up all that is under it on the stack.
+    pub fn note_suspension(&self) {
+        self.stack().take_while(|it| !it.has_suspended.replace(true)).for_each(Self::note_wait);
+    }
+
+    fn stack(&self) -> impl Iterator<Item = &Self> {
+        // SAFETY: those further down a stack outlive those above them.
+        successors(Some(self), |activation| unsafe { activation.below.get().as_ref() })
     }
 
     fn ancestors(&self) -> impl Iterator<Item = &Self> {
@@ -102,8 +190,7 @@ impl<'a> Activation<'a> {
 
     /// The addresses of the latches and counters that this fiber's activations hold counts on.
     pub fn counts_held(&self) -> impl Iterator<Item = usize> {
-        // SAFETY: those further down a stack outlive those above them.
-        successors(Some(self), |activation| unsafe { activation.below.get().as_ref() })
+        self.stack()
             .flat_map(|activation| [activation.latch.addr(), activation.counter.addr()])
             .filter(|&address| address != 0)
     }
@@ -139,6 +226,13 @@ impl Fiber {
 
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.is_cancelled() { Err(self.blame(Error::cancelled())) } else { Ok(()) }
+        if self.is_cancelled() { Err(self.report_cancellation()) } else { Ok(()) }
+    }
+
+    /// The error by which the job learns that it is cancelled, and so that futures may have been dropped.
+    #[cold]
+    pub fn report_cancellation(&self) -> Error {
+        self.top().inherited.cancel.inspect(|cancel| cancel.note_reported());
+        self.blame(Error::cancelled())
     }
 }

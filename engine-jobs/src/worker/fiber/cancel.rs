@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::wait::Wait;
-use crate::base::atomic::{Acquire, AtomicBool, Release, spin_until};
+use crate::base::atomic::{Acquire, AtomicBool, Relaxed, Release, spin_until};
 use crate::base::list::{Linked, Links, List};
 use crate::base::spin_lock::SpinLock;
 use crate::base::threading::{earliest, now};
@@ -174,6 +174,8 @@ pub(crate) struct Cancel<'a> {
     parent: Option<&'a Cancel<'a>>,
     /// Those that hear of any flag from here up.
     listeners: Option<&'a Listeners>,
+    /// Set from when it has had futures dropped until a job under it is told of the cancellation.
+    hides_a_loss: AtomicBool,
 }
 
 impl Cancel<'_> {
@@ -186,7 +188,9 @@ impl Cancel<'_> {
     ) -> R {
         let deadline = earliest(deadline, parent.and_then(|parent| parent.deadline));
         let merged = Listeners::default();
-        let run = |listeners| f(&Cancel { flag, deadline, parent, listeners });
+        let run = |listeners| {
+            f(&Cancel { flag, deadline, parent, listeners, hides_a_loss: false.into() })
+        };
         match (flag.map(|flag| &flag.listeners), parent.and_then(|parent| parent.listeners)) {
             // SAFETY: `merged` outlives both calls.
             (Some(own), Some(outer)) => unsafe {
@@ -203,9 +207,29 @@ impl Cancel<'_> {
         self.deadline
     }
 
+    fn ancestors(&self) -> impl Iterator<Item = &Self> {
+        successors(Some(self), |node| node.parent)
+    }
+
     pub fn is_cancelled(&self) -> bool {
-        let mut flags = successors(Some(self), |node| node.parent).filter_map(|node| node.flag);
-        flags.any(CancelFlag::is_set) || self.deadline.is_some_and(|deadline| deadline <= now())
+        self.ancestors().filter_map(|node| node.flag).any(CancelFlag::is_set)
+            || self.deadline.is_some_and(|deadline| deadline <= now())
+    }
+
+    /// Call when it has had futures dropped. The outermost node that is cancelled answers for them.
+    pub fn note_loss(&self) {
+        let outermost = self.ancestors().take_while(|node| node.is_cancelled()).last();
+        outermost.unwrap_or(self).hides_a_loss.store(true, Relaxed);
+    }
+
+    pub fn note_reported(&self) {
+        let hiding = self.ancestors().filter(|node| node.hides_a_loss());
+        hiding.for_each(|node| node.hides_a_loss.store(false, Relaxed));
+    }
+
+    /// If so when it ends, its owner must fail.
+    pub fn hides_a_loss(&self) -> bool {
+        self.hides_a_loss.load(Relaxed)
     }
 
     /// Calls `park`, and has a flag that is set before or meanwhile interrupt `wait`.

@@ -56,6 +56,8 @@ pub(crate) struct Fiber {
     pub is_observed: Cell<bool>,
     /// Whether a wait of its job has been failed for want of stacks.
     pub was_refused: Cell<bool>,
+    /// Whether it waits and keeps its thread.
+    pub is_blocked: Cell<bool>,
     pub bounds: Cell<StackBounds>,
     /// The innermost `Activation`, and the `Wait` that it is parked in. Either may be null.
     pub(super) top: Cell<*const ()>,
@@ -81,6 +83,7 @@ impl Fiber {
             run: Cell::new(None),
             is_observed: Cell::new(false),
             was_refused: Cell::new(false),
+            is_blocked: Cell::new(false),
             bounds: Cell::new(bounds),
             top: Cell::new(ptr::null()),
             wait: AtomicPtr::default(),
@@ -207,6 +210,12 @@ impl ReadyList {
             self.first.set(NonNull::new(mail.as_ref().0.get()));
             Some(Woken::from_mail(mail))
         }
+    }
+
+    pub fn put_in_front(&self, first: Self) {
+        std::iter::from_fn(|| self.pop()).for_each(|woken| first.push(woken));
+        self.first.set(first.first.get());
+        self.last.set(first.last.get());
     }
 
     pub fn take(&self) -> Self {

@@ -6,9 +6,11 @@ use std::ptr::NonNull;
 use super::control_block::Fiber;
 use crate::base::atomic::{AcqRel, Acquire, AtomicIsize, Relaxed};
 
-/// The state is a signed count, times `ONE`, and this flag.
+/// The state is a signed count, times `ONE`, and these flags.
 const PARKED: isize = 1;
-const ONE: isize = 2;
+/// One of those that it counts has waited, or a descendant of one has.
+const HAS_WAITED: isize = 2;
+const ONE: isize = 4;
 
 /// Whoever takes the count to zero wakes the waiter, if that has parked. All that was done before
 /// any `count_down` is then visible to it. A latch that starts at zero only goes negative until its
@@ -32,6 +34,11 @@ impl Latch {
         self.state.fetch_add(ONE, Relaxed);
     }
 
+    /// For its waiter, once it has been paid.
+    pub fn reset(&self) {
+        self.state.store(0, Relaxed);
+    }
+
     pub fn try_add(&self) -> bool {
         let add = |state| (state >= ONE).then_some(state + ONE);
         self.state.fetch_update(Relaxed, Relaxed, add).is_ok()
@@ -49,7 +56,7 @@ impl Latch {
         // SAFETY: the latch lives until its count is paid, and its waiter until woken (W2).
         unsafe {
             let (waiter, by) = ((*this).waiter, by as isize * ONE);
-            if (*this).state.fetch_sub(by, AcqRel) == by | PARKED {
+            if (*this).state.fetch_sub(by, AcqRel) & !HAS_WAITED == by | PARKED {
                 Fiber::signal(waiter);
             }
         }
@@ -58,13 +65,44 @@ impl Latch {
     /// Whether the count would be zero with `expected` added.
     #[inline]
     pub fn is_paid(&self, expected: isize) -> bool {
-        self.state.load(Acquire) & !PARKED == -expected * ONE
+        self.state.load(Acquire) & !(PARKED | HAS_WAITED) == -expected * ONE
     }
 
     /// Adds `expected`. Returns true if the waiter must now park, and will be woken.
     pub fn prepare_to_park(&self, expected: isize) -> bool {
         let change = expected * ONE + PARKED;
-        self.state.fetch_add(change, AcqRel) + change != PARKED
+        (self.state.fetch_add(change, AcqRel) + change) & !HAS_WAITED != PARKED
+    }
+
+    /// Whether its waiter may share its thread.
+    #[inline]
+    pub fn has_waited(&self) -> bool {
+        self.state.load(Relaxed) & HAS_WAITED != 0
+    }
+
+    /// Returns false if that was known. A waiter that had parked was keeping its thread, and is woken.
+    ///
+    /// # Safety
+    /// The caller is keeping the latch from its end.
+    pub unsafe fn note_wait(&self) -> bool {
+        let mark = |state| (state & HAS_WAITED == 0).then_some(state & !PARKED | HAS_WAITED);
+        let before = self.state.fetch_update(Acquire, Relaxed, mark);
+        if before.is_ok_and(|state| state & PARKED != 0) {
+            // SAFETY: it has been withdrawn, so this is its one wake (W2).
+            unsafe { Fiber::wake(self.waiter) };
+        }
+        before.is_ok()
+    }
+
+    /// Has a waiter that is parked look again at what it is waiting for.
+    ///
+    /// # Safety
+    /// The caller is keeping the latch from its end, and the waiter expects such wakes.
+    pub unsafe fn wake_early(&self) {
+        if self.withdraw() {
+            // SAFETY: as in `note_wait`.
+            unsafe { Fiber::wake(self.waiter) };
+        }
     }
 
     pub fn is_awaited(&self) -> bool {
@@ -75,6 +113,6 @@ impl Latch {
     /// Undoes the parking, though not the adding. Returns true if the caller now owes the wake.
     pub fn withdraw(&self) -> bool {
         let unpark = |state| (state & PARKED != 0 && state >= ONE).then_some(state - PARKED);
-        self.state.fetch_update(Relaxed, Relaxed, unpark).is_ok()
+        self.state.fetch_update(Acquire, Relaxed, unpark).is_ok()
     }
 }

@@ -177,6 +177,23 @@ impl Fibers {
         unsafe { live.own(|_| fiber.wait.store(ptr::null_mut(), Relaxed)) };
     }
 
+    /// Shows `fiber`, which is the running one, as being in `wait` during `f`, which must not unwind.
+    pub fn while_blocked(&self, fiber: &Fiber, wait: &Wait<'_>, f: impl FnOnce()) {
+        self.with_live(|_| fiber.is_blocked.set(true));
+        fiber.wait.store(ptr::from_ref(wait).cast_mut().cast(), Release);
+        f();
+        self.with_live(|_| {
+            (fiber.wait.store(ptr::null_mut(), Relaxed), fiber.is_blocked.set(false))
+        });
+    }
+
+    /// Moves ready fibers to `others` until it meets the one that is blocked, which gives true.
+    #[inline]
+    pub fn take_own_wake(&self, others: &ReadyList) -> bool {
+        std::iter::from_fn(|| self.ready().pop())
+            .any(|woken| woken.fiber().is_blocked.get() || (others.push(woken), false).1)
+    }
+
     /// Runs `f` with `activation` on top of `fiber`, which is the running one.
     #[inline(always)]
     pub fn run_as<R>(

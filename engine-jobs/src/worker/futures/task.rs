@@ -251,6 +251,13 @@ impl<P> Task<P> {
         unsafe { self.header().set.as_ref() }.is_some_and(|set| set.is_abandoned.load(Relaxed))
     }
 
+    /// For an owner that drops the future before its end.
+    pub fn note_dropped(self) {
+        // SAFETY: the promise made to `at`.
+        unsafe { self.header().set.as_ref() }
+            .inspect(|set| set.has_dropped_any.store(true, Relaxed));
+    }
+
     /// Has the task scheduled when it is woken, or at once if it has been, which gives true.
     ///
     /// # Safety
@@ -343,6 +350,7 @@ struct Shard(SpinLock<List<Header>>, #[allow(dead_code)] MaybeUninit<[u8; 40]>);
 pub(crate) struct TaskSet {
     pool: *const Pool,
     is_abandoned: AtomicBool,
+    has_dropped_any: AtomicBool,
     shards: [Shard; SHARDS],
 }
 
@@ -355,7 +363,17 @@ impl TaskSet {
     /// With a pool, its tasks may use [`Wake::queue`].
     pub fn new(pool: Option<&Arc<Pool>>) -> Self {
         let shards = std::array::from_fn(|_| Shard(SpinLock::default(), MaybeUninit::uninit()));
-        Self { pool: pool.map_or(ptr::null(), Arc::as_ptr), is_abandoned: false.into(), shards }
+        Self {
+            pool: pool.map_or(ptr::null(), Arc::as_ptr),
+            is_abandoned: false.into(),
+            has_dropped_any: false.into(),
+            shards,
+        }
+    }
+
+    /// Ask once they have all ended.
+    pub fn has_dropped_any(&self) -> bool {
+        self.has_dropped_any.load(Relaxed)
     }
 
     /// Has each of its futures dropped instead of polled, from now on.

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
-use crate::base::arenas::ScratchClock;
 use crate::base::atomic::{Acquire, AtomicBool, AtomicU64, Relaxed, Release, SeqCst, fence};
 use crate::base::threading::{now, scaled};
 
@@ -88,7 +87,6 @@ pub(crate) struct Calls {
     /// Odd while it is inside one.
     count: CachePadded<AtomicU64>,
     forecast: CachePadded<Forecast>,
-    pub scratch_clock: CachePadded<ScratchClock>,
 }
 
 impl Calls {
@@ -137,7 +135,6 @@ impl Calls {
     /// Call as each `run`, `step` or `enter` starts.
     #[inline]
     pub fn start_frame(&self, caller: &IdleState) {
-        self.scratch_clock.note_call();
         let forecast = &*self.forecast;
         if forecast.has_slept.load(Relaxed) {
             forecast.has_slept.store(false, Relaxed);

@@ -12,7 +12,7 @@ use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed, Release, SeqCst, fenc
 use crate::base::threading::{earliest, now};
 
 /// How long the watcher sleeps between looks.
-const WATCH_PERIOD: Duration = Duration::from_micros(60);
+pub(crate) const WATCH_PERIOD: Duration = Duration::from_micros(60);
 const NOBODY: usize = usize::MAX;
 
 /// What a worker about to sleep must be able to find out.

@@ -90,18 +90,6 @@ impl Worker {
         }
     }
 
-    /// For code that may know already that there `is_nobody` to tell.
-    #[inline(always)]
-    pub(in crate::worker) fn tell_unless<'a>(
-        &self,
-        is_nobody: bool,
-        event: impl FnOnce() -> Event<'a>,
-    ) {
-        if !is_nobody {
-            self.tell(event);
-        }
-    }
-
     #[cold]
     pub(in crate::worker) fn tell_taken(&self) {
         let mut is_observed = false;

@@ -54,6 +54,7 @@ impl<'a> Snapshot<'a> {
                     id: fiber.id(),
                     top: fiber.try_top()?,
                     wait: Wait::of(fiber),
+                    is_blocked: fiber.is_blocked.get(),
                 })
             })
         })
@@ -64,9 +65,11 @@ impl<'a> Snapshot<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct FiberView<'a> {
     pub worker: usize,
-    id: usize,
+    pub id: usize,
     top: &'a Activation<'a>,
     wait: Option<&'a Wait<'a>>,
+    /// Whether it waits and keeps its thread.
+    pub is_blocked: bool,
 }
 
 impl FiberView<'_> {
@@ -101,6 +104,10 @@ impl FiberView<'_> {
     /// Whether it has no parent: it is the closure given to `enter`, say.
     pub fn is_root(&self) -> bool {
         self.top.is_root()
+    }
+
+    pub fn is_under_seal(&self) -> bool {
+        self.top.is_under_seal()
     }
 
     pub fn is_under_failure(&self) -> bool {

@@ -26,10 +26,11 @@ impl Worker {
     pub fn call(&self, is_frame: bool, body: &mut dyn FnMut()) -> Result<()> {
         Self::check_can_call()?;
         let pool = self.pool();
-        let stack = self.fibers.take_stack().or_else(|| pool.memory.stacks.take_past_limit());
-        let stack = stack.ok_or_else(|| Error::new(ErrorKind::System, "no memory for a stack"))?;
+        let no_stack = || Error::new(ErrorKind::System, "no memory for a stack");
+        let stack = self.take_any_stack().ok_or_else(no_stack)?;
         pool.calls.enter();
         if is_frame {
+            pool.memory.frame_scratch.start_call();
             pool.calls.start_frame(&self.idle);
             pool.pins.make_way_for_caller();
             self.tell(|| Event::CallStarted);

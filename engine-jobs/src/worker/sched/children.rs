@@ -6,13 +6,14 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use super::batch_queues::Placement;
-use super::job::{Held, Job, JobRef};
+use super::job::{Held, Job, JobRef, JoinGroup};
 use super::pool::Pool;
 use super::sources::Source;
 use super::worker::Worker;
-use crate::base::atomic::{SeqCst, fence};
+use crate::base::atomic::{Relaxed, SeqCst, fence};
 use crate::base::event::Ready;
 use crate::base::threading::scaled;
+use crate::worker::fiber::activation::Lineage;
 
 /// Futures that keep waking each other go to the back of the inbox this often.
 const WAKES_PER_TURN: u32 = scaled(512, 3);
@@ -63,6 +64,31 @@ impl Worker {
             self.share();
         }
         job
+    }
+
+    /// Takes a job that is `wanted` from anywhere in the queue, and leaves the other such next in it.
+    pub(super) fn dig_out(&self, wanted: impl Fn(&Job) -> bool) -> Option<JobRef> {
+        (!self.queue.is_empty()).then_some(())?;
+        // SAFETY: as in `pop_if`.
+        self.queue.move_to_back(|job| wanted(unsafe { job.as_ref() }));
+        self.pop_if(wanted)
+    }
+
+    /// Call as a child of this lineage starts here.
+    #[inline]
+    pub(super) fn show_lineage(&self, lineage: Lineage) {
+        let shown = Lineage(self.shared().lineage.load(Relaxed));
+        let lineage = if self.queue.is_empty() { lineage } else { lineage.with(shown) };
+        if lineage != shown {
+            self.shared().lineage.store(lineage.0, Relaxed);
+        }
+    }
+
+    /// As [`Self::spawn`], for a child of a group that the running job may not descend from.
+    pub fn spawn_into(&self, group: &JoinGroup, job: JobRef) {
+        self.spawn(job);
+        let shown = Lineage(self.shared().lineage.load(Relaxed));
+        self.show_lineage(shown.with(group.lineage()));
     }
 
     /// Tops up the queue's offer, and has what stays hidden watched.
@@ -152,6 +178,14 @@ impl Pool {
             inboxes[usize::from(place.tied)].push(job.into_raw());
             (*this).wake_for(place);
         }
+    }
+
+    /// Queues a child for the join on `worker`, from a thread that is not one of the pool's.
+    pub fn spawn_from_outside(&self, job: JobRef, worker: usize) {
+        self.tell_ready(Ready::Child(ptr::from_ref(job.get()).addr()));
+        // SAFETY: it is a `JobRef`.
+        unsafe { self.workers[worker].inboxes[0].push(job.into_raw()) };
+        self.sleepers.wake_one(worker);
     }
 
     /// Call after a `SeqCst` write of work for `place`.

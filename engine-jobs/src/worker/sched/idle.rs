@@ -10,11 +10,11 @@ use crate::worker::idle::pacing::{Idle, LOOK_PERIOD};
 use crate::worker::idle::sleepers::Sleeper;
 
 /// How long a worker spins before it sleeps.
-const SPIN: Duration = Duration::from_micros(50);
+pub(super) const SPIN: Duration = Duration::from_micros(50);
 /// With the next frame further off than this, it does not spin once the last has ended.
 const SHORTEST_REST: Duration = Duration::from_millis(1);
 /// The gap between rounds of stealing. Each round costs the victims cache misses.
-const STEAL_PERIOD: Duration = Duration::from_nanos(250);
+pub(super) const STEAL_PERIOD: Duration = Duration::from_nanos(250);
 /// Shorter gaps in the work than this are not worth a look for hidden work.
 const FIRST_LOOK: Duration = Duration::from_micros(3);
 /// Nor, with more workers than cores, are these worth two thread switches.

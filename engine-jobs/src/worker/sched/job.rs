@@ -10,7 +10,7 @@ use crate::base::atomic::{AtomicPtr, Relaxed};
 use crate::base::error::{Payload, discard};
 use crate::base::list::{Linked, Links};
 use crate::base::queue::Queued;
-use crate::worker::fiber::activation::Activation;
+use crate::worker::fiber::activation::{Activation, Lineage};
 use crate::worker::fiber::control_block::Fiber;
 use crate::worker::fiber::latch::Latch;
 use crate::worker::fiber::wait_queue::WaitQueue;
@@ -55,6 +55,18 @@ impl Job {
     #[inline]
     pub fn half(run: RunJob, group: &JoinGroup) -> Self {
         Self::new(run, group, IS_HALF)
+    }
+
+    pub(super) fn lineage(&self) -> Lineage {
+        // SAFETY: W3.
+        unsafe { self.group.as_ref() }.map_or(Lineage::default(), JoinGroup::lineage)
+    }
+
+    /// Whether `ancestor` cannot end before it does.
+    pub(super) fn descends_from(&self, ancestor: &JoinGroup) -> bool {
+        // SAFETY: W3.
+        let group = unsafe { self.group.as_ref() };
+        group.is_some_and(|it| ptr::eq(it, ancestor) || it.parent().descends_from(&ancestor.latch))
     }
 
     #[inline]
@@ -119,6 +131,28 @@ impl JoinGroup {
     pub(super) fn parent(&self) -> &Activation<'_> {
         // SAFETY: W3.
         unsafe { self.parent.as_ref() }.expect("a job is running")
+    }
+
+    pub fn is_under_seal(&self) -> bool {
+        self.parent().is_under_seal()
+    }
+
+    /// That of its children.
+    pub(super) fn lineage(&self) -> Lineage {
+        self.parent().lineage.with(Lineage::of(&self.latch))
+    }
+
+    /// # Safety
+    /// The caller has just run `job`, which is a child of the group, and got `park` from it.
+    #[inline]
+    pub(super) unsafe fn park_child(&self, park: Park, job: NonNull<Job>, worker: &Worker) {
+        // SAFETY: the caller's promise; the child holds a count until it has been parked.
+        unsafe {
+            if self.latch.note_wait() {
+                self.parent().note_wait();
+            }
+            park(job, worker);
+        }
     }
 
     /// Runs `f`, and keeps its panic until the group has been joined.

@@ -1,112 +1,61 @@
-//! Running children, and joining them.
+//! Joining children. Until one of its descendants has waited, a join keeps its thread, and runs
+//! those descendants on it and nothing else (W11).
 #![allow(unsafe_code)]
 
 use std::ptr;
 
 use super::job::{Job, JobRef, JoinGroup};
 use super::worker::Worker;
-use crate::base::event::{Event, Origin};
-use crate::worker::fiber::activation::Activation;
-use crate::worker::fiber::latch::Latch;
-use crate::worker::fiber::wait::{Awaited, Site};
-use crate::worker::fiber::wait_queue::{Rule, WaitQueue};
+use crate::base::event::Event;
+use crate::base::threading::{scaled, spin_loop};
+use crate::worker::fiber::wait::{Awaited, Site, Wait, WaitOn};
+use crate::worker::idle::pacing::LOOK_PERIOD;
+
+/// A thief that is nearly done finishes its own children sooner than the join could steal them.
+const POLLS_BEFORE_STEALING: u32 = scaled(96, 1);
 
 impl Worker {
-    /// Runs `f` as `activation`, on the running fiber.
+    /// Runs or waits for the `children` that were queued and not taken back, then passes on the
+    /// first panic.
     #[inline]
-    pub fn run_as<R>(&self, activation: Activation<'_>, f: impl FnOnce() -> R) -> R {
-        struct InJob<'a>(&'a Worker);
-        impl Drop for InJob<'_> {
-            #[inline]
-            fn drop(&mut self) {
-                self.0.state.fibers_in_jobs.update(|count| count - 1);
-                self.0.tell(|| Event::FiberReleased(self.0.fiber().id()));
-            }
+    pub fn join(&self, group: &JoinGroup, children: isize, site: Option<Site>) {
+        if let Some(left) = self.join_until_a_wait(group, children, site) {
+            self.wait_for(&group.latch, left, Awaited::Children, site);
         }
-        let fiber = self.fiber();
-        let _in_job = fiber.try_top().is_none().then(|| {
-            self.state.fibers_in_jobs.update(|count| count + 1);
-            fiber.was_refused.set(false);
-            if self.has_observers() {
-                self.tell_taken();
-            }
-            InJob(self)
-        });
-        self.fibers.run_as(fiber, &activation, f)
+        group.finish(self);
     }
 
-    /// Runs a child as a job of its own, pays its counter, and tells `then` whether it has ended.
-    fn run_child(&self, job: JobRef, then: impl FnOnce(bool)) {
-        let Job { run, group, .. } = *job.get();
-        let (counter, is_half, job) = (job.get().counter(), job.get().is_half(), job.into_raw());
-        // SAFETY: the job is ours, and its group and counter outlive it (W3).
-        unsafe {
-            let parent = (*group).parent();
-            let origin = || Origin::Child {
-                parent: parent.observed_run(),
-                slot: (!is_half).then(|| job.addr().get()),
-            };
-            let activation = Activation::child(parent, &raw const (*group).latch, counter);
-            let (park, id) = self.run_as(activation, || {
-                let span = self.span(origin);
-                let park = (*group).catch(self, || run(job, self)).flatten();
-                (park, span.map(|span| span.end(park.is_some())))
-            });
-            self.on_behalf_of(id, || {
-                if let Some(park) = park {
-                    park(job, self);
-                } else if !counter.is_null() {
-                    WaitQueue::update(counter, Rule::Zero, |count| Some(count.saturating_sub(1)));
-                }
-                park.is_none().then(|| self.counts().jobs.bump());
-                then(park.is_none());
-            });
-        }
+    /// Returns `None` once all the children have ended. If a descendant waits first, the join has
+    /// become a wait too, and this returns what is yet to be added to its latch.
+    #[inline]
+    pub fn join_until_a_wait(
+        &self,
+        group: &JoinGroup,
+        children: isize,
+        site: Option<Site>,
+    ) -> Option<isize> {
+        let left = self.run_own_children(group, children);
+        (!group.latch.is_paid(left)).then(|| self.help(group, left, site))?
     }
 
-    /// Runs a job and then, while it `may_go_on`, the siblings that are next in this worker's queue.
-    /// Their group is told once for all, since every worker writes that cache line.
+    /// Runs those of the group's children that are next in this worker's queue, on top of their
+    /// parent, and takes them off `children`.
     #[inline]
-    pub(super) fn execute(&self, first: JobRef, may_go_on: impl Fn() -> bool) {
-        let Job { run, group, .. } = *first.get();
-        if group.is_null() {
-            // SAFETY: the job is ours.
-            unsafe { run(first.into_raw(), self) };
-            return;
-        }
-        let (mut next, mut owed) = (Some(first), 0);
-        while let Some(job) = next.take() {
-            self.run_child(job, |has_ended| {
-                owed += usize::from(has_ended);
-                if owed > 0 && may_go_on() {
-                    next = self.pop_if(|job| job.group == group);
-                }
-                if owed > 0 && next.is_none() {
-                    // SAFETY: each child owes one count as it ends, and the group lives till then.
-                    unsafe { Latch::count_down(&raw const (*group).latch, owed) };
-                }
-            });
-        }
-    }
-
-    /// Runs those of the group's `children` that are still next in this worker's queue, on top of
-    /// their parent. Returns how many are left to wait for.
-    #[inline]
-    pub fn run_own_children(&self, group: &JoinGroup, mut children: usize) -> usize {
+    fn run_own_children(&self, group: &JoinGroup, mut children: isize) -> isize {
         let fiber = self.fiber();
         while children > 0
             && fiber.can_nest()
             && let Some(job) = self.pop_if(|job| ptr::eq(job.group, group))
         {
             if !job.get().counter().is_null() || fiber.is_observed.get() {
-                self.run_child(job, |has_ended| children -= usize::from(has_ended));
+                self.run_child(job, |has_ended| children -= isize::from(has_ended));
                 continue;
             }
             let (run, job) = (job.get().run, job.into_raw());
             // SAFETY: the job is ours.
             unsafe {
                 match group.catch(self, || run(job, self)).flatten() {
-                    Some(park) => park(job, self),
+                    Some(park) => group.park_child(park, job, self),
                     None => children -= 1,
                 }
             }
@@ -114,36 +63,62 @@ impl Worker {
         children
     }
 
-    /// Runs or waits for the `children` that were queued and not taken back, then passes on the
-    /// first panic.
-    #[inline]
-    pub fn join(&self, group: &JoinGroup, children: usize, site: Option<Site>) {
-        let left = self.run_own_children(group, children);
-        if left > 0 {
-            self.wait_for(&group.latch, left as isize, Awaited::Children, site);
+    #[inline(never)]
+    fn help(&self, group: &JoinGroup, mut left: isize, site: Option<Site>) -> Option<isize> {
+        let (latch, is_ours) = (&group.latch, |job: &Job| job.descends_from(group));
+        // W5.
+        let may_suspend = !self.is_sealed() && !std::thread::panicking();
+        let is_over = |left| latch.is_paid(left) || may_suspend && latch.has_waited();
+        loop {
+            // Even then, what is next in the queue costs no switch.
+            let mut job =
+                self.pop_if(|job| ptr::eq(job.group, group) || !latch.has_waited() && is_ours(job));
+            if job.is_none() {
+                if (0..POLLS_BEFORE_STEALING).any(|_| is_over(left) || (spin_loop(), false).1) {
+                    return (!latch.is_paid(left)).then_some(left);
+                }
+                job = self.dig_out(is_ours);
+            }
+            let job = job.or_else(|| {
+                self.await_descendant(group, std::mem::take(&mut left), may_suspend, site)
+            });
+            if let Some(job) = job {
+                self.with_room(|| self.execute(job, || true));
+            }
         }
-        group.finish(self);
     }
 
-    /// Runs queued jobs that hold a count on `counter` and are cancelled together with this one:
-    /// the wait that follows could not end before they do (W7).
-    #[inline]
-    pub fn help_counter(&self, counter: &WaitQueue) {
-        let fiber = self.fiber();
-        let cancel_of = |activation: &Activation<'_>| {
-            activation.inherited.cancel.map(|cancel| ptr::from_ref(cancel).addr())
-        };
-        let helps = |job: &Job| {
-            // SAFETY: W3: only a child holds a count.
-            ptr::eq(job.counter(), counter)
-                && cancel_of(unsafe { (*job.group).parent() }) == cancel_of(fiber.top())
-        };
-        // During a panic they would find that they cannot wait (W5).
-        while fiber.can_nest()
-            && !std::thread::panicking()
-            && let Some(job) = self.pop_if(helps)
-        {
-            self.execute(job, || false);
+    /// Keeps the thread until another worker has a descendant to take, or the latch has news.
+    fn await_descendant(
+        &self,
+        group: &JoinGroup,
+        left: isize,
+        may_suspend: bool,
+        site: Option<Site>,
+    ) -> Option<JobRef> {
+        let (fiber, latch) = (self.fiber(), &group.latch);
+        if !latch.prepare_to_park(left) {
+            return None;
         }
+        let (mut found, mut misled_by, mut looked_at) = (None, 0, LOOK_PERIOD / 2);
+        let look = |waited| {
+            let is_thorough = waited >= looked_at + LOOK_PERIOD / 2;
+            if is_thorough {
+                (looked_at, misled_by) = (waited, 0);
+            }
+            if found.is_none() && !std::thread::panicking() {
+                found = self.steal_descendant(group, is_thorough, &mut misled_by);
+            }
+            if found.is_some() || may_suspend && latch.has_waited() {
+                // SAFETY: this is its waiter.
+                unsafe { latch.wake_early() };
+            }
+        };
+        let wait = Wait::new(fiber, Awaited::Children, site, WaitOn::Latch(latch));
+        self.tell(|| Self::suspended(fiber, &wait));
+        // SAFETY: the wake comes from the latch's last count, or from whoever withdraws the waiter.
+        unsafe { self.block(fiber, &wait, look) };
+        self.tell(|| Event::Resumed { fiber: fiber.id(), job: fiber.run.get() });
+        found
     }
 }

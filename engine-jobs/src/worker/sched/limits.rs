@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::base::arenas::ArenaPool;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::frame_scratch::FrameScratch;
 use crate::base::slots::SlotPool;
 use crate::base::stack::{HostMemory, StackPool};
 use crate::worker::idle::pacing::Idle;
@@ -45,6 +46,7 @@ pub(crate) struct Memory {
     pub large_stacks: StackPool,
     pub slots: Arc<SlotPool>,
     pub arenas: ArenaPool,
+    pub frame_scratch: FrameScratch,
 }
 
 impl Memory {
@@ -69,6 +71,8 @@ impl Memory {
             SlotPool::new(limits.max_jobs, limits.max_jobs + limits.max_fibers, limits.fixed)
                 .ok_or_else(|| refused("job storage (see `max_jobs`)".into()))?;
         let arenas = ArenaPool::new(limits.scratch_size, 8 + 2 * limits.workers);
-        Ok(Self { stacks: stacks.into(), large_stacks, slots: slots.into(), arenas })
+        let in_frames = if limits.first_worker == 0 { limits.workers } else { 0 };
+        let frame_scratch = FrameScratch::new(in_frames, limits.scratch_size);
+        Ok(Self { stacks: stacks.into(), large_stacks, slots: slots.into(), arenas, frame_scratch })
     }
 }

@@ -5,8 +5,10 @@
 
 pub(super) mod batch_queues;
 mod batches;
+mod block;
 mod call;
 mod children;
+mod execute;
 mod idle;
 pub(super) mod job;
 mod join;

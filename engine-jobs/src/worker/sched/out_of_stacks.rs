@@ -4,7 +4,6 @@
 
 use std::time::Duration;
 
-use super::sources::Reach;
 use super::worker::{Turn, Worker};
 use crate::base::atomic::Relaxed;
 use crate::base::error::{Error, ErrorKind};
@@ -25,7 +24,7 @@ impl Worker {
             if let stack @ Some(_) = self.fibers.take_stack() {
                 return stack;
             }
-            if self.sees(Reach::Own) || self.sees(Reach::Stolen) || self.could_rescue() {
+            if self.holds_up_work() {
                 self.counts().shortages.bump();
                 if pool.trouble.is_out_of_stacks.load(Relaxed)
                     && !self.fail_newest_wait()
@@ -50,11 +49,6 @@ impl Worker {
             }
         }
         None
-    }
-
-    fn could_rescue(&self) -> bool {
-        self.pool().workers.iter().any(|other| other.victim.has_hidden())
-            || self.search_frame().is_some()
     }
 
     /// Returns false if there is none. A job that waits again after such a failure is left alone.

@@ -31,6 +31,8 @@ pub(crate) struct Counts {
     pub observed: Tally,
     /// Goes up while it has work and no stack for that.
     pub shortages: Tally,
+    /// Goes up while a job keeps its thread for long, and other work is waiting for that.
+    pub holdups: Tally,
     /// Waits that have begun, and ended, of the kinds that every deadlock has one of.
     pub risky_waits: [Tally; 2],
 }
@@ -41,6 +43,8 @@ pub(crate) struct WorkerShared {
     pub(super) victim: Victim<Job>,
     /// Woken futures: those that any worker may poll, and those that are tied to this one.
     pub(super) inboxes: CachePadded<[SharedList<Job>; 2]>,
+    /// Includes each join that may have descendants in that queue, except those on its own stack.
+    pub(super) lineage: CachePadded<AtomicU64>,
     pub live_fibers: Arc<LiveFibers>,
     pub counts: CachePadded<Counts>,
 }
@@ -80,7 +84,7 @@ pub(crate) struct Pool {
     pub trouble: Trouble,
     /// The system that it is part of.
     pub owner: OnceLock<Weak<dyn Any + Send + Sync>>,
-    /// Runs on a worker when that first parks a fiber.
+    /// Runs on a worker when one of its jobs first waits.
     pub on_first_wait: OnceLock<Box<dyn Fn() + Send + Sync>>,
     pub(super) is_shutting_down: AtomicBool,
 }
@@ -99,8 +103,8 @@ impl Pool {
             let (queue, victim) = Queue::new(limits.workers - 1);
             let mut stacks = Vec::with_capacity(limits.stacks_kept(index));
             stacks.extend((0..1 + usize::from(index == 0)).filter_map(|_| memory.stacks.take()));
-            let (inboxes, live_fibers, counts) = Default::default();
-            let shared = WorkerShared { victim, inboxes, live_fibers, counts };
+            let (inboxes, lineage, live_fibers, counts) = Default::default();
+            let shared = WorkerShared { victim, inboxes, lineage, live_fibers, counts };
             (WorkerSeed { index, queue, stacks }, shared)
         };
         let (seeds, workers): (Vec<_>, Vec<_>) = (0..limits.workers).map(worker).unzip();

@@ -11,7 +11,7 @@ use crate::base::error::abort_on_unwind;
 use crate::base::event::Event;
 use crate::base::stack::Stack;
 use crate::base::threading::scaled;
-use crate::worker::fiber::control_block::Fiber;
+use crate::worker::fiber::control_block::{Fiber, Woken};
 
 /// Fibers that keep waking each other let one new job in after this many turns.
 const TURNS_BEFORE_A_NEW_JOB: u64 = scaled(512, 8);
@@ -60,7 +60,9 @@ impl Worker {
             self.poll();
             let next = self.state.owed.get().is_none().then(|| self.fibers.ready().pop());
             let Some(Some(woken)) = next else { return false };
-            self.tell_unless(IS_PLAIN, || Event::Switching);
+            if !IS_PLAIN {
+                self.tell(|| Event::Switching);
+            }
             if self.counts().switches.bump().is_multiple_of(TURNS_BEFORE_A_NEW_JOB) {
                 self.owe_turn_after(Source::LAST);
             }
@@ -97,7 +99,14 @@ impl Worker {
     #[inline]
     pub(super) unsafe fn start_fiber(&self, stack: Stack, body: impl FnOnce()) {
         // SAFETY: the caller's promise; `drive` returns only when no fiber is in a job (W1).
-        if unsafe { self.fibers.start(stack, body) } && !self.state.has_waited.replace(true) {
+        if unsafe { self.fibers.start(stack, body) } {
+            self.note_wait();
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_wait(&self) {
+        if !self.state.has_waited.replace(true) {
             self.pool().on_first_wait.get().inspect(|hook| hook());
         }
     }
@@ -146,10 +155,10 @@ impl Worker {
     }
 
     fn read_mail(&self) {
-        let receive = |woken| {
+        let receive = |woken: Woken| {
             let woken = match &self.feed {
-                Some(feed) => feed.receive(woken),
-                None => Some(woken),
+                Some(feed) if !woken.fiber().is_blocked.get() => feed.receive(woken),
+                _ => Some(woken),
             };
             woken.into_iter().for_each(|woken| self.fibers.ready().push(woken));
         };

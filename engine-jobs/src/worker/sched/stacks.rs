@@ -4,9 +4,25 @@ use std::fmt;
 
 use super::worker::Worker;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::stack::GUARD_BYTES;
+use crate::base::stack::{GUARD_BYTES, Stack};
 
 impl Worker {
+    /// Calls `f` where it has the stack that a job is promised: here, or else on another stack.
+    #[inline]
+    pub fn with_room<R>(&self, f: impl FnOnce() -> R) -> R {
+        match (!self.fiber().can_nest()).then(|| self.take_any_stack()) {
+            Some(Some(stack)) => {
+                self.fibers.on_stack((stack, false), |it| self.fibers.give_stack(it), f)
+            }
+            _ => f(),
+        }
+    }
+
+    /// For what cannot wait for one, and so may go past the limit.
+    pub(super) fn take_any_stack(&self) -> Option<Stack> {
+        self.fibers.take_stack().or_else(|| self.pool().memory.stacks.take_past_limit())
+    }
+
     /// Calls `f` on a large stack.
     pub fn on_large_stack<R>(&self, f: impl FnOnce() -> R) -> Result<R> {
         let stacks = &self.pool().memory.large_stacks;

@@ -1,10 +1,18 @@
 //! Taking other workers' work: stealing what is in plain sight, and rescuing what lies hidden.
 #![allow(unsafe_code)]
 
+use std::ptr::NonNull;
+
 use super::batch_queues::{FrameRef, Search};
-use super::job::JobRef;
+use super::job::{Job, JobRef, JoinGroup};
+use super::pool::WorkerShared;
 use super::worker::Worker;
+use crate::base::atomic::Relaxed;
 use crate::base::event::Event;
+use crate::worker::fiber::activation::Lineage;
+
+/// With more jobs than this, a queue is said to have descendants of any join.
+const MOST_TRACED: usize = 64;
 
 impl Worker {
     /// Tries each other worker once, starting where it last had luck.
@@ -30,6 +38,58 @@ impl Worker {
         self.share();
         // SAFETY: it went into the queue as a `JobRef`.
         Some(unsafe { JobRef::new(self.count_steal(stolen)) })
+    }
+
+    /// Takes a descendant of `group` from another worker. Only if it `is_thorough` does it look at
+    /// what is hidden, or go on past a job that is not one; `misled_by` has a bit for each such victim.
+    pub(super) fn steal_descendant(
+        &self,
+        group: &JoinGroup,
+        is_thorough: bool,
+        misled_by: &mut u64,
+    ) -> Option<JobRef> {
+        let (pool, wanted) = (self.pool(), Lineage::of(&group.latch));
+        // SAFETY: a job is valid while its queue shows it to us, and once we have taken it.
+        let is_ours = |job: NonNull<Job>| unsafe { job.as_ref() }.descends_from(group);
+        let stolen = self.find_victim(|index| {
+            let WorkerShared { victim, lineage, .. } = &pool.workers[index];
+            let is_likely = Lineage(lineage.load(Relaxed)).may_include(wanted);
+            let bit = is_likely.then_some(1 << (index % 64)).filter(|bit| *misled_by & bit == 0)?;
+            while let Some(job) = victim.has_offer().then(|| self.queue.steal(victim)).flatten() {
+                if is_ours(job) {
+                    return Some(job);
+                }
+                *misled_by |= bit;
+                // SAFETY: it went into the queue as a `JobRef`. Its own join must still find it.
+                unsafe { self.queue.push(job) };
+                self.show_queue();
+                is_thorough.then_some(())?;
+            }
+            let rescues =
+                is_thorough && victim.has_hidden() && pool.looks[0].allows() && victim.is_stuck();
+            (rescues && self.queue.rescue(victim, Some(&is_ours)))
+                .then(|| self.queue.pop_if(is_ours))?
+        });
+        let from_outside = || is_thorough.then(|| self.shared().inboxes[0].take_if(is_ours))?;
+        let job = stolen
+            .map(|stolen| (self.show_queue(), self.count_steal(stolen)).1)
+            .or_else(from_outside)?;
+        // SAFETY: it went into the queue as a `JobRef`.
+        Some(unsafe { JobRef::new(job) })
+    }
+
+    /// Call when other workers' jobs have been moved here.
+    fn show_queue(&self) {
+        let (mut lineage, mut seen) = (Lineage(self.shared().lineage.load(Relaxed)), 0);
+        self.queue.all_hidden(|job| {
+            seen += 1;
+            // SAFETY: a job is valid while its queue shows it to us.
+            let its_own = unsafe { job.as_ref() }.lineage();
+            lineage = if seen > MOST_TRACED { Lineage::ANY } else { lineage.with(its_own) };
+            lineage != Lineage::ANY
+        });
+        self.shared().lineage.store(lineage.0, Relaxed);
+        self.share();
     }
 
     pub(super) fn steal_future(&self) -> Option<JobRef> {
@@ -74,11 +134,11 @@ impl Worker {
         let pool = self.pool();
         let rescue = |victim: usize| {
             let victim = &pool.workers[victim].victim;
-            (victim.is_stuck() && self.queue.rescue(victim)).then_some(())
+            (victim.is_stuck() && self.queue.rescue(victim, None)).then_some(())
         };
         let rescued =
             (self.queue.is_empty() && pool.looks[0].allows()).then(|| self.find_victim(rescue));
-        rescued.flatten().map(|rescued| (self.count_steal(rescued), self.share())).is_some()
+        rescued.flatten().map(|rescued| (self.count_steal(rescued), self.show_queue())).is_some()
     }
 
     /// Whether every idle worker should search the frame, and at once.

@@ -8,6 +8,7 @@ use super::worker::Worker;
 use crate::base::atomic::spin_until;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::event::Event;
+use crate::base::spans;
 use crate::base::threading::earliest;
 use crate::worker::fiber::control_block::Fiber;
 use crate::worker::fiber::latch::Latch;
@@ -29,9 +30,8 @@ impl Worker {
         site: Site,
     ) -> Result<()> {
         let fiber = self.fiber();
-        // Nearly all waits are plain, and get a copy of the code with the rest left out. Those of
-        // background jobs never are, since such a job can be cancelled.
-        match timeout.is_none() && fiber.top().inherited.cancel.is_none() && !self.has_observers() {
+        // Nearly all waits are plain, and get a copy of the code with the rest left out.
+        match timeout.is_none() && fiber.top().has_plain_waits.get() && !spans::are_on() {
             true => self.wait_in_queue::<true>(fiber, (queue, rule), (awaited, site), None),
             false => self.wait_with_limits(fiber, (queue, rule), (awaited, site), timeout),
         }
@@ -60,7 +60,7 @@ impl Worker {
         if queue.try_pass(rule) {
             return Ok(());
         }
-        Self::check_can_suspend(fiber)?;
+        self.check_can_suspend(fiber)?;
         if !self.has_ready() && self.linger(true, move || queue.try_pass(rule)) {
             return Ok(());
         }
@@ -110,11 +110,28 @@ impl Worker {
         }
     }
 
+    /// Parks until `latch`, with `expected` added, is at zero, or wakes its waiter early. It does not
+    /// park if `is_pointless` once the latch is ready for that.
+    pub fn wait_for_news(
+        &self,
+        latch: &Latch,
+        expected: isize,
+        site: Site,
+        is_pointless: impl FnOnce() -> bool,
+    ) {
+        let fiber = self.fiber();
+        if latch.prepare_to_park(expected) && !(is_pointless() && latch.withdraw()) {
+            let wait = Wait::new(fiber, Awaited::Children, Some(site), WaitOn::Latch(latch));
+            // SAFETY: the latch brings the wake.
+            unsafe { self.park::<false>(fiber, &wait) };
+        }
+    }
+
     /// Waits until `latch`, with `expected` added, is at zero. Nothing interrupts that.
     pub fn wait_for(&self, latch: &Latch, expected: isize, awaited: Awaited, site: Option<Site>) {
         let (fiber, is_paid) = (self.fiber(), || latch.is_paid(expected));
         if std::thread::panicking() {
-            // W5. This is a join begun during the panic, whose other half is running elsewhere.
+            // W5.
             return spin_until(is_paid);
         }
         // A thief that is nearly done finishes its own children sooner than we could steal them.
@@ -138,7 +155,7 @@ impl Worker {
         abandon: impl FnOnce(Error),
     ) {
         let (fiber, mut expected) = (self.fiber(), expected);
-        let waited = Self::check_can_suspend(fiber).and_then(|()| {
+        let waited = self.check_can_suspend(fiber).and_then(|()| {
             if !latch.prepare_to_park(std::mem::take(&mut expected)) {
                 return Ok(());
             }
@@ -155,7 +172,7 @@ impl Worker {
     /// Lets the ready fibers and one new job go first.
     pub fn yield_now(&self, site: Site) -> Result<()> {
         let fiber = self.fiber();
-        if !std::thread::panicking() {
+        if !std::thread::panicking() && !self.is_sealed() {
             self.poll();
             self.owe_turn_after(Source::LAST);
             // SAFETY: this is the wake for the park that follows.
@@ -172,9 +189,9 @@ impl Worker {
 
     /// W5.
     #[inline]
-    fn check_can_suspend(fiber: &Fiber) -> Result<()> {
+    fn check_can_suspend(&self, fiber: &Fiber) -> Result<()> {
         let text = "cannot wait in a destructor during a panic";
-        match std::thread::panicking() {
+        match std::thread::panicking() && !self.is_sealed() {
             true => Err(fiber.blame(Error::new(ErrorKind::InvalidCall, text))),
             false => Ok(()),
         }
@@ -210,11 +227,11 @@ impl Worker {
 
     #[cold]
     fn explain(fiber: &Fiber, error: Option<Box<Error>>) -> Error {
-        fiber.blame(match error {
-            Some(error) => *error,
-            None if fiber.is_cancelled() => Error::cancelled(),
-            None => Error::timed_out(),
-        })
+        match error {
+            Some(error) => fiber.blame(*error),
+            None if fiber.is_cancelled() => fiber.report_cancellation(),
+            None => fiber.blame(Error::timed_out()),
+        }
     }
 
     #[inline]
@@ -239,13 +256,31 @@ impl Worker {
         if !self.held.get().is_null() {
             self.release_held_jobs();
         }
-        self.tell_unless(IS_PLAIN, || Event::Suspended {
+        // SAFETY: the caller's promise.
+        let switch = || unsafe {
+            self.fibers.park(fiber, wait, || self.resume_ready_from::<IS_PLAIN>(fiber))
+        };
+        if IS_PLAIN {
+            return switch();
+        }
+        self.tell(|| Self::suspended(fiber, wait));
+        if self.is_sealed() {
+            // SAFETY: the caller's promise.
+            unsafe { self.block(fiber, wait, |_| ()) };
+        } else {
+            let top = fiber.top();
+            top.note_suspension();
+            top.has_plain_waits.set(top.inherited.cancel.is_none() && !self.has_observers());
+            spans::outside(switch);
+        }
+        self.tell(|| Event::Resumed { fiber: fiber.id(), job: fiber.run.get() });
+    }
+
+    pub(super) fn suspended(fiber: &Fiber, wait: &Wait<'_>) -> Event<'static> {
+        Event::Suspended {
             job: fiber.run.get(),
             awaited: wait.awaited.describe(),
             location: wait.site,
-        });
-        // SAFETY: the caller's promise.
-        unsafe { self.fibers.park(fiber, wait, || self.resume_ready_from::<IS_PLAIN>(fiber)) };
-        self.tell_unless(IS_PLAIN, || Event::Resumed { fiber: fiber.id(), job: fiber.run.get() });
+        }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::job::{Held, Job};
 use super::pool::{Counts, Pool, WorkerSeed, WorkerShared};
-use crate::base::arenas::WorkerArenas;
+use crate::base::arenas::SpareArena;
 use crate::base::event::Ready;
 use crate::base::overflow;
 use crate::base::queue::Queue;
@@ -63,6 +63,8 @@ pub(super) struct LoopState {
     pub is_finishing: Cell<bool>,
     pub fibers_in_jobs: Cell<usize>,
     pub has_waited: Cell<bool>,
+    /// Set while the running job must keep the thread, even in a wait.
+    pub is_sealed: Cell<bool>,
     /// Futures that were woken here, and went to the front of the queue.
     pub local_wakes: Cell<u32>,
 }
@@ -96,7 +98,7 @@ pub(crate) struct Worker {
     pub(super) queue: Queue<Job>,
     pub(super) held: Cell<*const Held>,
     pub slots: SlotCache,
-    pub arenas: WorkerArenas,
+    pub arena: SpareArena,
     pub(super) timers: Timers,
     pub(in crate::worker) wake_groups: WakeGroups,
     pub(super) feed: Option<Box<dyn Feed>>,
@@ -136,7 +138,7 @@ impl Worker {
             queue,
             held: Cell::new(ptr::null()),
             slots: SlotCache::new(pool.memory.slots.clone(), limits.workers),
-            arenas: WorkerArenas::new(limits.scratch_size),
+            arena: SpareArena::default(),
             timers: Timers::with_capacity(timers),
             wake_groups: WakeGroups::new(&pool.wake_groups, index),
             feed,
@@ -161,6 +163,11 @@ impl Worker {
         let outer = CURRENT.replace(worker.map_or(ptr::null(), ptr::from_ref));
         f();
         CURRENT.set(outer);
+    }
+
+    /// Whether `other`, which may be another thread's, is of the same pool.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.pool, &other.pool)
     }
 
     /// Its place in its pool.
