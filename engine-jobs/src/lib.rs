@@ -52,13 +52,14 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `tracing`, on by default | spans that stay with their jobs |
 //! | `recorder` | `Recorder`, which saves the last frames for `frametool` |
 //! | `tracy` | zones, plots and frame marks in the Tracy profiler; it needs a C++ compiler |
 //! | `io` | `Cx::blocking`, which runs a blocking call off the workers |
 //! | `rayon` | `Cx::par_for_each` and others, for rayon's indexed iterators |
 //!
-//! All the jobs of a worker share its thread. So never wait while holding a thread's lock, such as
-//! a `std::sync::Mutex`, or inside a scoped thread-local; `docs/waiting.md` explains both.
+//! A thread's lock, such as a `std::sync::Mutex`, may be held across a join or a loop, but not across a
+//! wait. `docs/waiting.md` has the rules.
 
 mod background;
 mod base;

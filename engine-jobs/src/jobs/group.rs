@@ -155,14 +155,14 @@ impl Cx {
         let (cancelled, errors) = Default::default();
         let shared = Shared { cancelled, stops_at_first_error, errors };
         let site = Location::caller();
-        let ((value, loss), hides_a_loss) = self.cancellable(Some(&shared.cancelled), None, |cx| {
+        let on_loss = |error| shared.explain_loss(self.fiber().blame(error));
+        let (value, hides_a_loss) = self.cancellable(Some(&shared.cancelled), None, |cx| {
             // SAFETY: the group is lent only to what runs inside `run`.
             let spawner = unsafe { Spawner::new(&cx.0) };
             let group = Group { spawner, shared: &shared, env: PhantomData };
-            group.spawner.run(site, || shared.guard(|| body(&group)))
+            group.spawner.run(site, || shared.guard(|| body(&group)), on_loss)
         });
-        let loss = loss.or(hides_a_loss.then(Error::cancelled));
-        loss.into_iter().for_each(|error| shared.explain_loss(self.fiber().blame(error)));
+        hides_a_loss.then(|| on_loss(Error::cancelled()));
         let (first, later) = shared.errors.into_inner();
         (value, first, later)
     }

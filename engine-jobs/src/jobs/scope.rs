@@ -98,11 +98,8 @@ impl Cx {
         // SAFETY: the scope is lent only to what runs inside `run`.
         let (spawner, site) = (unsafe { Spawner::new(&self.0) }, Location::caller());
         let scope = Scope { spawner, tasks: TaskList::default(), env: PhantomData };
-        let leftovers = Leftovers(&scope, self);
-        let (result, loss) = scope.spawner.run(site, || body(&scope));
-        drop(leftovers);
-        loss.into_iter().for_each(|error| self.fail_for_loss(error));
-        result
+        let _leftovers = Leftovers(&scope, self);
+        scope.spawner.run(site, || body(&scope), |error| self.fail_for_loss(error))
     }
 }
 
@@ -110,16 +107,22 @@ impl Cx {
 struct Leftovers<'a, 'scope, 'env>(&'a Scope<'scope, 'env>, &'a Cx);
 
 impl Drop for Leftovers<'_, '_, '_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        let Self(Scope { spawner, tasks, .. }, cx) = *self;
         // A result may hold the scope, and spawn into it as it is dropped.
-        while tasks.was_used() {
-            spawner.reset();
-            // SAFETY: every child has ended.
-            let discard_all =
-                || spawner.run(Location::caller(), || unsafe { tasks.discard_all(&cx.0) });
-            discard(panic::catch_unwind(AssertUnwindSafe(discard_all)));
+        while self.0.tasks.was_used() {
+            self.0.discard_results(self.1);
         }
+    }
+}
+
+impl Scope<'_, '_> {
+    #[inline(never)]
+    fn discard_results(&self, cx: &Cx) {
+        self.spawner.reset();
+        // SAFETY: every child has ended.
+        let discard_all = || unsafe { self.tasks.discard_all(&cx.0) };
+        let run = || self.spawner.run(Location::caller(), discard_all, drop);
+        discard(panic::catch_unwind(AssertUnwindSafe(run)));
     }
 }

@@ -161,10 +161,10 @@ impl<'scope> Spawner<'scope> {
         set
     }
 
-    /// Calls `body` and joins the children. It passes on the first panic, or else also returns why
+    /// Calls `body` and joins the children. It passes on the first panic, or else tells `on_loss` why
     /// futures were dropped, if any were.
     #[inline]
-    pub fn run<R>(&self, site: Site, body: impl FnOnce() -> R) -> (R, Option<Error>) {
+    pub fn run<R>(&self, site: Site, body: impl FnOnce() -> R, on_loss: impl FnOnce(Error)) -> R {
         let Self { owner, group, .. } = self;
         self.owners_thread.store(thread_id(), Relaxed);
         let result = group.catch(owner, body);
@@ -172,11 +172,11 @@ impl<'scope> Spawner<'scope> {
         let left = owner.join_until_a_wait(group, self.owners_children.get(), Some(site));
         let refusal = left.and_then(|left| self.wait(left, site));
         group.finish(owner);
-        let loss = self.futures.get().is_some_and(TaskSet::has_dropped_any);
-        (
-            result.expect("any panic has gone on"),
-            loss.then(|| refusal.unwrap_or_else(Error::cancelled)),
-        )
+        if self.futures.get().is_some_and(TaskSet::has_dropped_any) {
+            std::hint::cold_path();
+            on_loss(refusal.map_or_else(Error::cancelled, |error| *error));
+        }
+        result.expect("any panic has gone on")
     }
 
     /// Lets it be run again.
@@ -187,7 +187,7 @@ impl<'scope> Spawner<'scope> {
 
     /// Returns the error that made it give up on its futures, if it did.
     #[inline(never)]
-    fn wait(&self, mut left: isize, site: Site) -> Option<Error> {
+    fn wait(&self, mut left: isize, site: Site) -> Option<Box<Error>> {
         let (latch, mut refusal) = (&self.group.latch, None);
         while !latch.is_paid(left) {
             let left = std::mem::take(&mut left);
@@ -198,7 +198,7 @@ impl<'scope> Spawner<'scope> {
                 }),
                 Some(futures) => {
                     self.owner.wait_for_futures(latch, left, (Awaited::Futures, site), |error| {
-                        refusal = Some(error);
+                        refusal = Some(Box::new(error));
                         futures.abandon();
                     })
                 }
