@@ -18,6 +18,19 @@ pub struct Cx(pub(crate) Worker);
 // A panic leaves nothing half done here: children are joined before it goes on.
 impl std::panic::RefUnwindSafe for Cx {}
 
+mod teach {
+    /// Nothing implements it. It replaces a list of private types with what to write.
+    #[diagnostic::on_unimplemented(
+        message = "this closure may run on another worker, so it cannot use the outer `cx`",
+        label = "use the closure's own `cx`",
+        note = "write `|cx, ...|` for `|_, ...|`: each child job and each item of a loop is given one"
+    )]
+    pub trait UseTheClosuresOwnCx {}
+}
+
+// SAFETY: the bound never holds.
+unsafe impl Sync for Cx where for<'never> Cx: teach::UseTheClosuresOwnCx {}
+
 impl Cx {
     #[inline]
     pub(crate) fn of(worker: &Worker) -> &Self {

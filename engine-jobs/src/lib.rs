@@ -42,6 +42,7 @@
 //! |---|---|
 //! | start workers and run frames | [`JobSystem`], [`Builder`] |
 //! | declare a frame | [`FrameGraph`], [`access!`] |
+//! | compose it from modules, lists and other frames | [`FrameGraph::mount`], [`Value`], [`JobBuilder::run_each`], [`Cx::run`] |
 //! | vary it, and overlap frames | [`Decision`], [`SubgraphBuilder`], [`Pipeline`] |
 //! | work across frames | [`BackgroundJob`], [`Handle`] |
 //! | fork, join and loop inside a job | [`Cx`], [`Scope`], [`Group`] |
@@ -82,8 +83,8 @@ pub use bumpalo;
 pub use context::Cx;
 pub use graph::access::{Access, Fields};
 pub use graph::{
-    Admits, AnyWorker, AsyncJob, Decision, Frame, FrameGraph, GraphCache, JobBuilder, JobId,
-    MainThread, Pipeline, PlannedBatch, Priority, SubgraphBuilder,
+    Admits, AnyWorker, AsyncJob, Decision, Frame, FrameGraph, GraphCache, Holds, Inputs,
+    JobBuilder, JobId, MainThread, Pipeline, PlannedBatch, Priority, SubgraphBuilder, Value,
 };
 pub use jobs::*;
 pub use observers::profiler_connected;
@@ -101,7 +102,9 @@ pub use worker::Idle;
 pub mod __private {
     pub use core::marker::PhantomData;
     pub use core::mem::offset_of;
+    pub use core::primitive::{bool, str};
     pub use core::stringify;
 
     pub use crate::graph::access::{Read, Write, declare_access};
+    pub use crate::graph::path_checks::{PlainStep, Step, refuse_overlaps};
 }

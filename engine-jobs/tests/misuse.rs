@@ -1,8 +1,6 @@
 //! Programs that must not compile, each with the error that it must get.
 
-use engine_jobs::{
-    Cx, FiberMutex, FiberMutexGuard, Frame, FrameGraph, Group, JobSystem, Scope, Task,
-};
+use engine_jobs::{Cx, FiberMutex, FiberMutexGuard, Frame, FrameGraph, JobSystem, Task, Value};
 
 #[test]
 fn misuse_does_not_compile() {
@@ -24,4 +22,5 @@ macro_rules! assert_not {
 }
 
 assert_not!(Send: Cx, JobSystem, Frame<'_>, FrameGraph<'_>, Task<'_, u8>, FiberMutexGuard<'_, u8>);
+assert_not!(Send: Value<std::cell::Cell<u8>>);
 assert_not!(Sync: Cx, JobSystem, FiberMutex<std::rc::Rc<u8>>);

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
 use super::lockstep::Lockstep;
-use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed, spin_until};
+use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed, SeqCst, fence, spin_until};
 use crate::base::error::Result;
 use crate::base::threading::{Mutex, now};
-use crate::worker::{Pool, Rule, Worker};
+use crate::worker::{CancelFlag, Pool, Rule, WaitQueue, Worker};
 
 /// On one worker, calls let the background thread run free once it has not been pumped for this long.
 pub(super) const LONGEST_NEGLECT: Duration = Duration::from_millis(4);
@@ -42,6 +42,8 @@ pub(crate) struct Background {
     /// many turns such work has had.
     pub urgent_waits: AtomicUsize,
     pub urgent_turns: AtomicU64,
+    /// Counts the other threads that have work on the frames' workers.
+    guests: WaitQueue,
 }
 
 impl Background {
@@ -60,6 +62,7 @@ impl Background {
             woken_fibers,
             urgent_waits,
             urgent_turns,
+            guests: WaitQueue::new(0),
         }
     }
 
@@ -84,6 +87,20 @@ impl Background {
             self.pool.get_or_init(|| pool);
         }
         Ok(())
+    }
+
+    /// Keeps the workers from ending during `visit`, which must not unwind, unless shutdown has begun.
+    pub fn admit_guest<R>(&self, visit: impl FnOnce(&CancelFlag) -> R) -> Option<R> {
+        self.guests.signal(Rule::Zero, |guests| Some(guests + 1));
+        // Either this sees the flag, or `shut_down` sees the count.
+        fence(SeqCst);
+        let result = (!self.threads.shutdown.is_set()).then(|| visit(&self.threads.shutdown));
+        self.guests.signal(Rule::Zero, |guests| guests.checked_sub(1));
+        result
+    }
+
+    pub fn has_guests(&self) -> bool {
+        self.guests.value() > 0
     }
 
     /// See [`Lockstep::release_after`].
@@ -156,6 +173,8 @@ impl Background {
         });
         self.lockstep.as_ref().inspect(|lockstep| lockstep.release_after(Duration::ZERO));
         self.threads.live.block_thread(Rule::Zero, None);
+        fence(SeqCst);
+        self.guests.block_thread(Rule::Zero, None);
         self.pool().inspect(|pool| pool.shut_down());
     }
 }

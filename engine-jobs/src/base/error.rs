@@ -39,11 +39,11 @@ pub enum ErrorKind {
     Deadlock,
     /// A pool reached its limit; the text names the setting to raise.
     OverBudget,
-    /// The graph has a cycle, or an id from another graph.
+    /// The graph has a cycle, an id or a value from another graph, or a job whose borrows clash.
     InvalidGraph,
     /// A setting of the builder makes no sense.
     InvalidSetting,
-    /// The call cannot be made from here: a frame inside a job, or a wait during a panic.
+    /// The call cannot be made from here: the `JobSystem` inside a job, or a wait during a panic.
     InvalidCall,
     /// The operating system refused a thread or memory.
     System,
@@ -141,6 +141,13 @@ pub(crate) fn abort_on_unwind(f: impl FnOnce()) {
     let abort = Abort;
     f();
     std::mem::forget(abort);
+}
+
+/// Lets `?` pass a job's own error out of [`try_enter`](crate::JobSystem::try_enter).
+impl From<BoxError> for Error {
+    fn from(error: BoxError) -> Self {
+        Self::from_job(error)
+    }
 }
 
 impl fmt::Display for Error {

@@ -76,7 +76,17 @@ pub enum Event<'a> {
     CallStarted,
     /// That call begins to run a graph. A step that drains its pipeline does so more than once.
     GraphStarted(&'a dyn GraphView),
-    /// That call ends.
+    /// The running job begins to run a graph inside itself. Its jobs start as that job's children.
+    NestedGraphStarted(&'a dyn GraphView),
+    /// The child that starts next on this worker is the job at `node` of the nested graph with this id,
+    /// and goes by its own name.
+    NestedJob {
+        /// As [`GraphView::id`] gives it.
+        graph: u64,
+        /// Its index.
+        node: u32,
+    },
+    /// The call ends.
     CallEnded,
     /// The frame of this number enters a pipeline.
     FlightStarted(u64),

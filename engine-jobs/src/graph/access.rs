@@ -24,7 +24,8 @@ use std::marker::PhantomData;
 /// ```
 ///
 /// A path must lead through plain struct or tuple fields: not through a `Box`, a reference, any
-/// other `Deref`, a union or a packed struct. (A union's field is refused as needing `unsafe`, so
+/// other `Deref`, a union or a packed struct. To reach into a `Box` or an `Option`,
+/// [mount](crate::FrameGraph::mount) a graph on it. (A union's field is refused as needing `unsafe`, so
 /// inside your own `unsafe` block or function it is your job not to name one.)
 #[macro_export]
 macro_rules! access {
@@ -49,6 +50,11 @@ macro_rules! __access {
     (@borrow Write $place:expr) => { &mut $place };
     (@borrow Read $place:expr) => { &$place };
     (@offset $state:ty;) => { 0 };
+    (@steps $state:ident [$($done:tt)*] $($last:tt)?) => {};
+    (@steps $state:ident [$($done:tt)*] $next:tt $($rest:tt)+) => {
+        $crate::__private::Step::to($state, |state| &raw mut (*state) $(.$done)* .$next).check();
+        $crate::__access!(@steps $state [$($done)* $next] $($rest)+);
+    };
     // It follows no `Deref`.
     (@offset $state:ty; $($field:tt)+) => { $crate::__private::offset_of!($state, $($field).+) };
     ($state:ty; [$(($kind:ident $($field:tt)*))+];) => {{
@@ -58,15 +64,21 @@ macro_rules! __access {
         };
         // One value, so that lifetimes left out of `$state` are the same ones in every use.
         let state = $crate::__private::PhantomData::<*mut $state>;
+        // These only put mistakes into words.
+        const PATHS: &[(&$crate::__private::str, $crate::__private::bool)] =
+            &[$(($crate::__private::stringify!($($field).*), $crate::__private::$kind::<()>::WRITES)),+];
+        const _: () = $crate::__private::refuse_overlaps(PATHS);
+        #[allow(unused_imports)]
+        use $crate::__private::PlainStep as _;
+        $($crate::__access!(@steps state [] $($field)*);)+
         // A raw pointer neither coerces nor varies, so each field keeps its exact type.
         let fields = ($($crate::__private::$kind::at(
             state,
             |state| &raw mut (*state) $(.$field)*,
             $crate::__access!(@offset $state; $($field)*),
         )),+);
-        let paths = &[$(($crate::__private::stringify!($($field).*), $crate::__private::$kind::<()>::WRITES)),+];
         // SAFETY: the offsets, types and paths all come from the same checked list.
-        unsafe { $crate::__private::declare_access(state, fields, paths) }
+        unsafe { $crate::__private::declare_access(state, fields, PATHS) }
     }};
 }
 
@@ -76,6 +88,13 @@ pub struct Access<S, A> {
     /// Each field's path, and whether it is written.
     pub(super) paths: &'static [(&'static str, bool)],
     state: PhantomData<*mut S>,
+}
+
+impl<S, A> Access<S, A> {
+    /// For fields whose uses have been declared already.
+    pub(super) fn declared(fields: A) -> Self {
+        Self { fields, paths: &[], state: PhantomData }
+    }
 }
 
 impl<S, A: Copy> Copy for Access<S, A> {}
@@ -113,7 +132,7 @@ pub trait Fields<'a, Outlives = &'a Self>: Copy {
 macro_rules! field {
     ($kind:ident, $writes:literal, $sendable:ident, $($mut:tt)?) => {
         #[doc(hidden)]
-        pub struct $kind<T>(usize, PhantomData<*mut T>);
+        pub struct $kind<T>(pub(super) usize, PhantomData<*mut T>);
 
         // SAFETY: the bound is that of the reference which it stands for.
         unsafe impl<T: $sendable> Send for $kind<T> {}

@@ -2,14 +2,17 @@
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
+use std::any::Any;
+use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::rc::Rc;
 
 use bumpalo::Bump;
 
 use super::pending::Pending;
-use crate::base::atomic::AtomicUsize;
+use crate::base::atomic::{AtomicPtr, Relaxed};
 use crate::base::error::Error;
 use crate::context::Cx;
 use crate::worker::{Task, TaskSet};
@@ -50,17 +53,26 @@ impl Call {
     }
 }
 
-/// Only the closures of the graph that it came from may hold one.
+/// What a job has left for others in this frame: a decision's count, or where a value or a module's state
+/// is. Zero skips those that depend on it. Only the closures of its graph, and of the graphs that are
+/// compiled with that one, may use it.
 #[derive(Clone, Copy)]
-pub(super) struct DecisionCell(NonNull<AtomicUsize>);
+pub(super) struct Slot(NonNull<AtomicPtr<u8>>);
 
 // SAFETY: it points to an atomic.
-unsafe impl Send for DecisionCell {}
+unsafe impl Send for Slot {}
 
-impl DecisionCell {
-    pub fn get(&self) -> &AtomicUsize {
+impl Slot {
+    #[inline]
+    pub fn get(self) -> *mut u8 {
         // SAFETY: the arena outlives the closures.
-        unsafe { self.0.as_ref() }
+        unsafe { self.0.as_ref() }.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn set(self, content: *mut u8) {
+        // SAFETY: as above.
+        unsafe { self.0.as_ref() }.store(content, Relaxed);
     }
 }
 
@@ -101,6 +113,9 @@ pub(super) struct Closures {
     /// The addresses in the arena, and how many places in `calls`, that `recycle` left written to.
     worn_addresses: Range<usize>,
     worn_calls: usize,
+    /// The storage of values, which outlasts `recycle`, and how much of it is in use.
+    values: Vec<Rc<dyn Any>>,
+    values_used: usize,
 }
 
 impl Closures {
@@ -145,8 +160,35 @@ impl Closures {
         self.calls.swap_remove(job);
     }
 
+    /// Gives the job the state that `find` gives for the frame's, and skips it if that is null.
+    ///
+    /// # Safety
+    /// That is a state of the type that the job was declared for, and its uses have been moved there.
+    pub unsafe fn redirect(
+        &mut self,
+        job: usize,
+        find: impl Fn(*mut u8) -> *mut u8 + Send + 'static,
+    ) {
+        let call = self.calls[job];
+        let redirected = move |site: &mut CallSite<'_>| {
+            let outer = site.state;
+            site.state = find(outer);
+            if !site.state.is_null() {
+                // SAFETY: as in `guard`, and the caller's promise.
+                unsafe { call.run(site) };
+            }
+            site.state = outer;
+        };
+        // SAFETY: it borrows nothing.
+        unsafe { self.push(redirected) };
+        self.calls.swap_remove(job);
+    }
+
     /// Takes over `other`'s closures, though not its calls.
     pub fn adopt(&mut self, other: &mut Self) {
+        self.values.truncate(self.values_used);
+        self.values.extend(other.values.drain(..).take(std::mem::take(&mut other.values_used)));
+        self.values_used = self.values.len();
         self.destructors.append(&mut other.destructors);
         self.adopted.append(&mut other.adopted);
         self.adopted.push(std::mem::take(&mut other.arena));
@@ -159,12 +201,26 @@ impl Closures {
         self.calls.push(call);
     }
 
-    /// A place for a decision, valid as long as the closures.
-    pub fn new_cell(&self) -> DecisionCell {
-        DecisionCell(self.arena.alloc(AtomicUsize::new(0)).into())
+    /// It is valid as long as the closures.
+    pub fn new_slot(&self) -> Slot {
+        Slot(self.arena.alloc(AtomicPtr::default()).into())
+    }
+
+    /// Storage that is valid as long as the closures. A graph that is declared anew gets the same again.
+    pub fn new_value<T: Default + 'static>(&mut self) -> *mut T {
+        let index = self.values_used;
+        let kept = self.values[index..].iter().position(|value| value.is::<UnsafeCell<T>>());
+        let kept = kept.map(|after| index + after).unwrap_or_else(|| {
+            self.values.push(Rc::new(UnsafeCell::<T>::default()));
+            self.values.len() - 1
+        });
+        self.values.swap(index, kept);
+        self.values_used += 1;
+        self.values[index].downcast_ref::<UnsafeCell<T>>().expect("it was chosen by type").get()
     }
 
     pub fn shrink(&mut self) {
+        self.values.truncate(self.values_used);
         self.calls.shrink_to_fit();
         self.worn_calls = 0;
     }
@@ -190,6 +246,7 @@ impl Closures {
         self.worn_calls = self.calls.len();
         self.calls.clear();
         self.drop_closures();
+        self.values.truncate(std::mem::take(&mut self.values_used));
         // SAFETY: nothing in the arena is alive. The first chunk is the one that a reset keeps.
         unsafe {
             let (start, len) = self.arena.iter_allocated_chunks_raw().next().unwrap_or_default();

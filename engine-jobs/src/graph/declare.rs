@@ -5,10 +5,9 @@ use std::any::{TypeId, type_name};
 use std::marker::PhantomData;
 
 use super::access::{Access, Fields};
-use super::closures::{CallSite, Exit};
+use super::closures::{CallSite, Exit, Slot};
 use super::declared::{Decision, Declared, JobId};
 use super::shape::{Priority, Resource, Tie, Traits, Use};
-use crate::base::atomic::Relaxed;
 use crate::base::error::{BoxError, Error, Result};
 use crate::base::name::JobName;
 use crate::context::Cx;
@@ -137,7 +136,8 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     /// Runs this job only in frames where `decision` is true, or above zero. The jobs after it run
     /// either way.
     pub fn run_if(self, decision: Decision) -> Self {
-        self.graph.declared.conditions.push(decision);
+        let declared = &mut self.graph.declared;
+        declared.conditions.extend(declared.slot_of(decision));
         self.consults(decision)
     }
 
@@ -161,13 +161,14 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
     /// fields need be `Send` or `Sync`.
     pub fn main_thread(mut self) -> JobBuilder<'graph, 'env, S, MainThread, A> {
         self.traits().tie = Tie::CALLER;
+        self.graph.declared.local_job = self.graph.declared.names.last().cloned();
         JobBuilder { graph: self.graph, large_stack: true, fields: self.fields, on: MainThread }
     }
 
     /// # Safety
     /// What `job` captures and does is right for where `On` runs it, and lives for `'env`.
     #[inline]
-    unsafe fn add(self, mut job: impl FnMut(&Cx, *mut u8) -> Option<Exit>) -> JobId {
+    pub(super) unsafe fn add(self, mut job: impl FnMut(&Cx, *mut u8) -> Option<Exit>) -> JobId {
         // SAFETY: the caller's promise.
         unsafe {
             self.add_with_exit(move |site| {
@@ -197,26 +198,39 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
                 declared.closures.push(job);
             }
         }
-        while let Some(decision) = declared.conditions.pop() {
-            declared.guard_last(decision, 0);
+        while let Some(condition) = declared.conditions.pop() {
+            declared.guard_last(condition, 0);
         }
         declared.id_of(index)
+    }
+
+    /// Adds a job whose result goes into a slot.
+    ///
+    /// # Safety
+    /// As for `add`.
+    pub(super) unsafe fn add_with_slot(
+        self,
+        mut job: impl FnMut(&Cx, *mut u8) -> *mut u8,
+    ) -> (JobId, Slot) {
+        let (index, declared) = (self.index(), &mut self.graph.declared);
+        let slot = declared.closures.new_slot();
+        declared.slots.push((index, slot));
+        // SAFETY: the caller's promise.
+        let job = unsafe {
+            self.uses(Resource::Private(index), true).add(move |cx, state| {
+                slot.set(job(cx, state));
+                None
+            })
+        };
+        (job, slot)
     }
 
     /// # Safety
     /// As for `add`.
     unsafe fn add_decider(self, mut job: impl FnMut(&Cx, *mut u8) -> usize) -> Decision {
-        let (index, declared) = (self.index(), &mut self.graph.declared);
-        let cell = declared.closures.new_cell();
-        declared.cells.push((index, cell));
+        let count = move |cx: &Cx, state| std::ptr::without_provenance_mut(job(cx, state));
         // SAFETY: the caller's promise.
-        let job = unsafe {
-            self.uses(Resource::Private(index), true).add(move |cx, state| {
-                cell.get().store(job(cx, state), Relaxed);
-                None
-            })
-        };
-        Decision { job }
+        Decision { job: unsafe { self.add_with_slot(count) }.0 }
     }
 }
 
@@ -239,14 +253,10 @@ impl<S, A> JobBuilder<'_, '_, S, AnyWorker, A> {
 }
 
 impl<'graph, 'env, S, On> JobBuilder<'graph, 'env, S, On> {
-    /// Gives this job fields of the state, and orders it after the earlier jobs that it conflicts
-    /// with. See [`access!`](crate::access).
+    /// Changes what the job is going to be given.
     #[inline]
-    pub fn access<A>(self, access: Access<S, A>) -> JobBuilder<'graph, 'env, S, On, Access<S, A>> {
-        let job = self.index();
-        let used = |&(path, writes)| Use { job, resource: Resource::Field(path), writes };
-        self.graph.declared.shape.uses.extend(access.paths.iter().map(used));
-        JobBuilder { graph: self.graph, large_stack: self.large_stack, fields: access, on: self.on }
+    pub(super) fn with_fields<A>(self, fields: A) -> JobBuilder<'graph, 'env, S, On, A> {
+        JobBuilder { graph: self.graph, large_stack: self.large_stack, fields, on: self.on }
     }
 
     /// Adds the job, which calls `job` once in every frame.

@@ -1,8 +1,11 @@
 //! A graph's declarations, with their types and lifetimes erased.
 
-use super::closures::{Closures, DecisionCell};
-use super::shape::Shape;
-use crate::base::atomic::{AtomicU32, Relaxed};
+use std::ptr;
+use std::rc::Rc;
+
+use super::closures::{Closures, Slot};
+use super::shape::{Resource, Shape, Use};
+use crate::base::atomic::{AtomicU64, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::name::JobName;
 
@@ -24,23 +27,42 @@ pub struct Decision {
     pub(super) job: JobId,
 }
 
+/// What a value stands for, in the terms of the graph that made it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Origin {
+    pub graph: u64,
+    pub resource: Resource,
+}
+
+/// Given the frame's state, or null if the graph is skipped, it brings a slot that points there up to date.
+pub(super) type Finder = Rc<dyn Fn(*mut u8)>;
+
 #[derive(Default)]
 pub(super) struct Declared {
     pub names: Vec<JobName>,
     pub closures: Closures,
     pub shape: Shape,
-    /// The jobs that decide, in order, and where each leaves its decision.
-    pub cells: Vec<(u32, DecisionCell)>,
+    /// The jobs that decide or produce, in order, and where each leaves its result.
+    pub slots: Vec<(u32, Slot)>,
     /// The conditions of the job being declared.
-    pub conditions: Vec<Decision>,
-    pub id: u32,
+    pub conditions: Vec<Slot>,
+    /// They run before each frame, since the state may have moved.
+    pub prologue: Vec<Finder>,
+    /// Jobs that read values of other graphs, in order. An outer graph has yet to supply those.
+    pub imports: Vec<(u32, Origin)>,
+    /// Each graph that has been added to this one, and the number that its first job has here.
+    pub subgraphs: Vec<(u64, u32)>,
+    /// A job for the main thread, if there is one. Then the closures may not be `Send`.
+    pub local_job: Option<JobName>,
+    /// A value holds all of it, so that it can never pass for another graph's. A job's id holds half.
+    pub id: u64,
     mistake: Option<Error>,
 }
 
 impl Declared {
     /// Gives it an identity that no earlier id has.
     pub fn renew(&mut self) {
-        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         self.id = NEXT_ID.fetch_add(1, Relaxed);
     }
 
@@ -65,14 +87,15 @@ impl Declared {
         self.shape.traits.truncate(jobs);
         while self.shape.edges.pop_if(|&mut [_, after]| after as usize == jobs).is_some() {}
         while self.shape.uses.pop_if(|used| used.job as usize == jobs).is_some() {}
-        self.cells.pop_if(|&mut (decider, _)| decider as usize == jobs);
+        self.slots.pop_if(|&mut (owner, _)| owner as usize == jobs);
+        while self.imports.pop_if(|&mut (reader, _)| reader as usize == jobs).is_some() {}
         self.conditions.clear();
     }
 
     /// Makes the job being declared wait for each of `jobs`.
     #[inline]
     pub fn order_after(&mut self, jobs: impl IntoIterator<Item = JobId>) {
-        let (graph, index, mut is_foreign) = (self.id, self.len() as u32, false);
+        let (graph, index, mut is_foreign) = (self.id as u32, self.len() as u32, false);
         self.shape.edges.extend(jobs.into_iter().map(|job| {
             is_foreign |= (job.graph != graph) | (job.last >= index);
             [job.last.min(index), index]
@@ -84,12 +107,12 @@ impl Declared {
 
     #[inline]
     pub fn id_of(&self, job: u32) -> JobId {
-        JobId { graph: self.id, first: job, last: job }
+        JobId { graph: self.id as u32, first: job, last: job }
     }
 
     #[inline]
     pub fn owns(&self, job: JobId) -> bool {
-        job.graph == self.id && (job.last as usize) < self.len()
+        job.graph == self.id as u32 && (job.last as usize) < self.len()
     }
 
     #[cold]
@@ -99,37 +122,69 @@ impl Declared {
             Some(_) => "is ordered against a job id from another graph",
             None => "an edge joins two job ids from another graph",
         };
-        self.mistake.get_or_insert(Error::new(ErrorKind::InvalidGraph, text).in_job(job));
+        self.note_mistake(Error::new(ErrorKind::InvalidGraph, text).in_job(job));
+    }
+
+    pub fn note_mistake(&mut self, mistake: Error) {
+        self.mistake.get_or_insert(mistake);
+    }
+
+    /// Makes `job`, the newest to have any uses, a reader of a value.
+    pub fn read_value(&mut self, job: u32, value: Origin) {
+        let first_job = || self.subgraphs.iter().find(|&&(graph, _)| graph == value.graph);
+        let resource = match value.resource {
+            resource if value.graph == self.id => Some(resource),
+            Resource::Private(owner) => {
+                first_job().map(|(_, first)| Resource::Private(first + owner))
+            }
+            // A module's fields are known to be in place only while the module runs.
+            _ => None,
+        };
+        match resource {
+            Some(resource) => self.shape.uses.push(Use { job, resource, writes: false }),
+            None => self.imports.push((job, value)),
+        }
+    }
+
+    /// Where `decision` is left. A foreign one is noted as a mistake elsewhere.
+    pub fn slot_of(&self, decision: Decision) -> Option<Slot> {
+        self.slot_of_job(decision.job.last)
+    }
+
+    fn slot_of_job(&self, job: u32) -> Option<Slot> {
+        let index = self.slots.binary_search_by_key(&job, |&(owner, _)| owner);
+        index.ok().map(|index| self.slots[index].1)
     }
 
     pub fn has_mistake(&self) -> bool {
         self.mistake.is_some()
     }
 
-    /// Makes the newest job run only if `decision` is above `step`.
-    pub fn guard_last(&mut self, decision: Decision, step: usize) {
-        let cell_of = |job: u32| {
-            let index = self.cells.binary_search_by_key(&job, |&(decider, _)| decider);
-            index.ok().map(|index| self.cells[index].1)
-        };
+    /// Makes the newest job run only if `condition` is above `step`.
+    pub fn guard_last(&mut self, condition: Slot, step: usize) {
         let job = self.len() - 1;
-        // A foreign decision has been noted as a mistake, so the graph will never run.
-        let Some(cell) = cell_of(decision.job.last) else { return };
-        let own = cell_of(job as u32);
+        let own = self.slot_of_job(job as u32);
         self.closures.guard(job, move || {
-            let runs = cell.get().load(Relaxed) > step;
-            // A decider that is itself skipped must say "no", rather than repeat its last answer.
-            own.filter(|_| !runs).inspect(|own| own.get().store(0, Relaxed));
+            let runs = condition.get().addr() > step;
+            // A job that is skipped must say "no", rather than repeat its last answer.
+            own.filter(|_| !runs).inspect(|own| own.set(ptr::null_mut()));
             runs
         });
+    }
+
+    /// Takes over the closures, slots and values of `inner`.
+    pub fn adopt(&mut self, inner: &mut Self) {
+        self.closures.adopt(&mut inner.closures);
+        self.local_job = self.local_job.take().or(inner.local_job.take());
     }
 
     /// Takes over the closures and the mistakes of `inner`, of which there are to be `copies`.
     pub fn take_on(&mut self, inner: &mut Self, copies: usize, name: &JobName) {
         self.drop_unfinished();
-        self.closures.adopt(&mut inner.closures);
+        self.adopt(inner);
         let fits = Self::check_size(inner.size().saturating_add(1).saturating_mul(copies));
-        if let Err(mistake) = inner.check().and(fits.map_err(|e| e.in_job(Some(name.clone())))) {
+        if let Err(mistake) = inner.check_part().and(fits.map_err(|e| e.in_job(Some(name.clone()))))
+        {
             self.mistake.get_or_insert(mistake);
         }
     }
@@ -144,7 +199,19 @@ impl Declared {
     }
 
     /// Ends the declaration.
+    #[inline]
     pub fn check(&mut self) -> Result<()> {
+        self.check_part()?;
+        let text = "reads a value that is neither this graph's nor from a subgraph added before it";
+        let stray = |&(job, _): &(u32, _)| {
+            Err(Error::new(ErrorKind::InvalidGraph, text)
+                .in_job(Some(self.names[job as usize].clone())))
+        };
+        self.imports.first().map_or(Ok(()), stray)
+    }
+
+    /// As `check`, for a graph that another is going to supply with values.
+    pub fn check_part(&mut self) -> Result<()> {
         self.drop_unfinished();
         Self::check_size(self.size()).map_err(|error| error.in_job(self.names.last().cloned()))?;
         self.mistake.take().map_or(Ok(()), Err)
@@ -164,7 +231,11 @@ impl Declared {
         self.closures.recycle();
         self.names.clear();
         self.shape.clear();
-        self.cells.clear();
+        self.slots.clear();
+        self.prologue.clear();
+        self.imports.clear();
+        self.subgraphs.clear();
+        self.local_job = None;
         self.conditions.clear();
         self.mistake = None;
     }

@@ -15,7 +15,7 @@ use crate::base::error::{Error, discard};
 use crate::base::name::JobName;
 use crate::base::spin_lock::SpinLock;
 use crate::context::Cx;
-use crate::worker::{Awaited, FrameRunner, Job, Latch, Named, Park, Task, TaskSet, Worker};
+use crate::worker::{Awaited, Job, Latch, Named, Park, Task, TaskSet, Worker};
 
 pub(super) struct Futures {
     pub set: TaskSet,
@@ -49,7 +49,7 @@ impl Run<'_> {
         };
         self.as_job(worker, &FirstPending(self), || {
             let awaited = (Awaited::Gate, Location::caller());
-            worker.wait_for_futures(self.latch(), own_counts, awaited, abandon);
+            worker.wait_for_futures(&self.group.latch, own_counts, awaited, abandon);
         });
     }
 
@@ -62,12 +62,13 @@ impl Run<'_> {
     pub fn park(&self, worker: &Worker, position: usize, task: Task<Pending>, holds_batch: bool) {
         let (node, run) = (self.plan.order[position], ptr::from_ref(self).cast());
         let batch = self.plan.batches[self.plan.batch_of[node as usize] as usize];
-        let is_tied = self.homes[node as usize].is_some() || holds_batch && batch.placement.tied;
+        let is_tied = self.home(node).is_some() || holds_batch && batch.placement.tied;
         self.is_pending(node).inspect(|is_pending| is_pending.store(true, Relaxed));
         // SAFETY: whoever polled the future owns its task.
         unsafe {
-            let job = Pending::job(Self::resume);
-            task.payload().write(Pending { job, run, node, is_tied, holds_batch });
+            self.group.note_wait();
+            let (job, is_nested) = (self.child_or_job(Self::resume), self.nested_on.is_some());
+            task.payload().write(Pending { job, run, node, is_tied, is_nested, holds_batch });
             task.park(worker);
         }
     }
@@ -78,7 +79,7 @@ impl Run<'_> {
         unsafe {
             let Pending { run, node, holds_batch, .. } = *job.cast::<Pending>().as_ptr();
             let (run, mut local) = (&*run.cast::<Self>(), WorkerRun::new(worker));
-            run.latch().add();
+            run.group.latch.add();
             run.is_pending(node).inspect(|is_pending| is_pending.store(false, Relaxed));
             let refusal =
                 || run.futures.refusal.with(Option::take).unwrap_or_else(Error::cancelled);
@@ -94,7 +95,7 @@ impl Run<'_> {
                     run.leave_plan(&mut local, batch, Stop { position, exit });
                 }
             }
-            Latch::count_down(run.latch(), 1 + run.run_batches(local));
+            Latch::count_down(&run.group.latch, 1 + run.run_batches(local));
         }
         None
     }

@@ -38,6 +38,9 @@ pub(super) struct Hazards {
     keys: HashMap<Key, u32>,
     nodes: Vec<Node>,
     node_of_use: Vec<u32>,
+    node_of_mount: Vec<u32>,
+    /// Two uses by one job that cannot be borrowed together, if it found any.
+    pub clash: Option<[Use; 2]>,
     /// A use, and the read of the same leaf before it.
     reads: Vec<(u32, u32)>,
 }
@@ -58,6 +61,12 @@ impl Hazards {
         self.node_of_use.clear();
         self.reads.clear();
         self.nodes.push(NEW_NODE);
+        self.node_of_mount.clear();
+        for &(outer, path) in &shape.mounts {
+            let node = self.node_for(Resource::Field(outer, path));
+            self.node_of_mount.push(node);
+        }
+        let mut clash = None;
         for used in &shape.uses {
             let node = self.node_for(used.resource);
             self.node_of_use.push(node);
@@ -67,20 +76,26 @@ impl Hazards {
                 let first: Use = shape.uses[earlier as usize];
                 if first.job != second.job {
                     edge(first.job, second.job, Reason::Conflict { first, second });
+                } else if let Resource::Field(..) = second.resource {
+                    clash = Some([first, second]);
                 }
             });
         }
+        self.clash = clash;
     }
 
     fn node_for(&mut self, resource: Resource) -> u32 {
         match resource {
             Resource::Type(id, _) => self.intern(Key::Type(id)),
             Resource::Private(owner) => self.intern(Key::Private(owner)),
-            Resource::Field("") => WHOLE_STATE,
-            Resource::Field(path) => path.split('.').fold(WHOLE_STATE, |parent, name| {
-                // `r#x` and `x` are one field.
-                self.intern(Key::Field { parent, name: name.trim().trim_start_matches("r#") })
-            }),
+            Resource::Field(mount, path) => {
+                let state =
+                    mount.checked_sub(1).map_or(WHOLE_STATE, |i| self.node_of_mount[i as usize]);
+                path.split_terminator('.').fold(state, |parent, name| {
+                    // `r#x` and `x` are one field.
+                    self.intern(Key::Field { parent, name: name.trim().trim_start_matches("r#") })
+                })
+            }
         }
     }
 

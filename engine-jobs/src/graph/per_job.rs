@@ -88,7 +88,7 @@ impl Run<'_> {
                     self.per_job.suspect.store(held + 1, Relaxed);
                 }
             }
-            worker.pool().batches.set_urgent();
+            self.search.urgent.set(worker);
         });
     }
 
@@ -132,7 +132,7 @@ impl Run<'_> {
     }
 
     pub fn may_run_on(&self, job: u32, worker: &Worker) -> bool {
-        self.homes[job as usize].is_none_or(|home| usize::from(home) == worker.index())
+        self.home(job).is_none_or(|home| home == worker.index())
     }
 
     fn try_job(&self, local: &mut WorkerRun<'_>, position: usize) -> bool {
@@ -175,7 +175,7 @@ impl Run<'_> {
         if let Some(error) = failure {
             // SAFETY: only whoever ran the job, or was to poll it again, reports it.
             unsafe { self.abandon(local.worker, position) };
-            self.fail(position, error);
+            self.fail(local.worker, position, error);
         }
         self.settle(local, position, state);
     }
@@ -190,7 +190,7 @@ impl Run<'_> {
     fn count_off(&self, local: &mut WorkerRun<'_>, batch: usize) {
         if self.progress.job_states.left[batch].fetch_sub(1, AcqRel) == 1 {
             self.release(local, batch);
-            local.keep_nothing();
+            local.keep_nothing(self);
         }
     }
 

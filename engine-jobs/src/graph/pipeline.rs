@@ -201,7 +201,7 @@ impl<S> Pipeline<'_, S> {
         scratch.start_step(&mut self.scratch, self.depth, starts_a_frame);
         let occupied = std::mem::take(&mut self.waiting) | u8::from(starts_a_frame);
         self.signals.occupied.store(occupied, Relaxed);
-        let result = self.frame.run(cx, &mut self.state);
+        let result = self.frame.run(cx, &mut self.state, false);
         let last_stage = self.stages.iter().copied().max().unwrap_or(0);
         // After a failure, later stages must not build on jobs that were skipped.
         self.waiting = if result.is_ok() { occupied << 1 & ((2 << last_stage) - 1) } else { 0 };

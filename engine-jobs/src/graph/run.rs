@@ -14,6 +14,7 @@ use super::closures::{Call, CallSite, Exit};
 use super::costs::Sample;
 use super::declared::Declared;
 use super::gates::Futures;
+use super::nested::BatchChild;
 use super::per_job::{JobStates, PerJob};
 use super::plan::{Plan, YieldPolicy};
 use super::search::SearchState;
@@ -22,13 +23,12 @@ use super::topology::Topology;
 use crate::base::alarm::Alarm;
 use crate::base::atomic::{AcqRel, Acquire, AtomicBool, AtomicU32, AtomicU64, Relaxed, Release};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::event::Origin;
 use crate::base::name::JobName;
 use crate::base::spans::{self, Span};
 use crate::base::threading::{Mutex, now};
 use crate::context::Cx;
 use crate::worker::{
-    Activation, Awaited, FrameRunner, Inherited, Latch, Named, Placement, Search, Worker,
+    Activation, Awaited, FrameRunner, JoinGroup, Named, Placement, Search, Worker,
 };
 
 /// Cursors this many words apart are in cache lines of their own.
@@ -45,14 +45,18 @@ pub(super) struct Progress {
     stamp: u64,
     /// How far apart the cursors of the plan in use are.
     cursor_stride: usize,
+    /// What observers know the graph by.
+    pub graph_id: u64,
     pub job_states: JobStates,
     /// For each job that is a future, whether it is pending.
     pub pending: Vec<AtomicBool>,
+    /// For each batch, if the frame is nested.
+    pub children: Vec<BatchChild>,
 }
 
 impl Progress {
     /// Makes room for a plan of `batches`.
-    pub fn fit(&mut self, shape: &Shape, batches: usize) {
+    pub fn fit(&mut self, shape: &Shape, batches: usize, is_nested: bool) {
         let batches = batches.max(self.arrived.len());
         self.pending.resize_with(shape.gates.len(), Default::default);
         self.arrived.resize_with(batches, Default::default);
@@ -60,6 +64,9 @@ impl Progress {
         let cursors = batches.max(WIDEST_STRIDE * batches.min(256));
         self.cursors.resize_with(cursors, Default::default);
         self.job_states.resize(shape.len(), batches);
+        if is_nested {
+            self.children.resize_with(batches, BatchChild::new);
+        }
     }
 
     pub fn next_frame(&mut self, plan: &Plan) {
@@ -81,10 +88,19 @@ pub(super) struct Inputs<'a> {
     pub samples: &'a [Sample],
 }
 
+/// Where a frame is run from.
+#[derive(Clone, Copy)]
+pub(super) struct Caller<'a> {
+    pub cx: &'a Cx,
+    pub state: *mut u8,
+    /// Whether `cx` is any job, rather than the root job of a call.
+    pub is_nested: bool,
+}
+
 pub(super) struct Run<'a> {
     pub declared: &'a Declared,
     pub calls: &'a [Call],
-    pub homes: &'a [Option<u16>],
+    homes: &'a [Option<u16>],
     pub topology: &'a Topology,
     pub plan: &'a Plan,
     pub progress: &'a Progress,
@@ -92,16 +108,17 @@ pub(super) struct Run<'a> {
     timed: (Range<usize>, &'a [Sample]),
     /// The span that the frame was run in.
     span: Option<Span>,
-    pub state: *mut u8,
-    root: &'a Activation<'a>,
+    state: *mut u8,
+    /// The worker of the job that runs it, if it is nested.
+    pub nested_on: Option<u16>,
     /// Raised when the frame switches to per-job scheduling.
     pub alarm: Alarm,
     pub per_job: CachePadded<PerJob>,
     pub search: CachePadded<SearchState>,
     pub futures: Futures,
     error: Mutex<Option<Error>>,
-    /// One count for each sink, and one for each worker that is inside.
-    latch: CachePadded<Latch>,
+    /// Its latch has one count for each sink, and one for each worker that is inside.
+    pub group: CachePadded<JoinGroup>,
 }
 
 // SAFETY: workers reach closures and the state only through `Call::run`, on its terms (G1).
@@ -121,9 +138,9 @@ impl<'a> WorkerRun<'a> {
     }
 
     /// Posts the kept batch, before something that may take long.
-    pub fn keep_nothing(&mut self) {
+    pub fn keep_nothing(&mut self, run: &Run<'_>) {
         if let Some((placement, batch)) = self.kept.take() {
-            self.worker.post(placement, batch);
+            run.post(self.worker, placement, batch);
         }
     }
 }
@@ -151,10 +168,9 @@ impl Run<'_> {
     /// # Safety
     /// As for `Schedule::run`, and the inputs all belong to one graph.
     pub unsafe fn frame(
-        cx: &Cx,
+        Caller { cx, state, is_nested }: Caller<'_>,
         Inputs { declared, topology, plan, progress, homes, samples }: Inputs<'_>,
         window: Range<usize>,
-        state: *mut u8,
     ) -> (Result<()>, Option<usize>) {
         let worker = &cx.0;
         let run = Run {
@@ -168,12 +184,12 @@ impl Run<'_> {
             timed: (window, samples),
             span: spans::current(),
             state,
-            root: cx.fiber().top(),
+            nested_on: is_nested.then(|| worker.index() as u16),
             alarm: Alarm::default(),
             per_job: PerJob::new().into(),
             search: Default::default(),
             error: Mutex::new(None),
-            latch: Latch::new(cx.fiber(), plan.sinks + 1).into(),
+            group: JoinGroup::of_frame(cx.fiber(), plan.sinks + 1, is_nested).into(),
         };
         let hides_work = plan.batches.len() < plan.order.len() && !topology.is_chain;
         let start = || {
@@ -181,15 +197,34 @@ impl Run<'_> {
             plan.roots().iter().for_each(|&batch| run.make_ready(&mut local, batch as usize));
             -1 - run.run_batches(local) as isize
         };
-        let wait = |own_counts| match progress.pending.is_empty() {
-            true => worker.wait_for(&run.latch, own_counts, Awaited::Frame, None),
+        let wait = |awaited, own_counts| match progress.pending.is_empty() {
+            true => worker.wait_for(&run.group.latch, own_counts, awaited, None),
             false => run.wait_for_futures(worker, own_counts),
         };
-        let shape = (progress.arrived.len(), hides_work, plan.longest_gap);
-        // SAFETY: a system makes one call at a time, and every job's panic is caught.
-        unsafe { worker.run_frame(&run, shape, start, wait) };
+        if is_nested {
+            worker.watching(&run, hides_work, || {
+                let left = worker.join_until_a_wait(&run.group, start(), None);
+                left.into_iter().for_each(|left| wait(Awaited::Children, left));
+            });
+        } else {
+            let own = || {
+                let left = start();
+                worker.await_own_frame(|| wait(Awaited::Frame, left));
+            };
+            let shape = (progress.arrived.len(), plan.longest_gap);
+            // SAFETY: a system makes one call at a time, and every job's panic is caught.
+            unsafe { worker.as_own_frame(&run, shape, || worker.watching(&run, hides_work, own)) };
+        }
+        run.search.urgent.end(worker);
         let error = run.error.lock().take();
+        error.is_some().then(|| worker.pool().status.failures.fetch_sub(1, Relaxed));
         (error.map_or(Ok(()), Err), run.per_job.rescued_at())
+    }
+
+    /// The worker that `job` is tied to.
+    pub fn home(&self, job: u32) -> Option<usize> {
+        self.homes[job as usize]
+            .map(|worker| self.place(Placement { worker, tied: true }).worker.into())
     }
 
     pub fn name_at(&self, position: usize) -> &JobName {
@@ -210,7 +245,11 @@ impl Run<'_> {
 
     /// Runs batches for as long as this worker has any.
     pub fn run_batches(&self, mut local: WorkerRun<'_>) -> usize {
-        while let Some(batch) = local.worker.next_batch(local.kept.take()) {
+        let next = |local: &mut WorkerRun<'_>| match self.nested_on {
+            None => local.worker.next_batch(local.kept.take()),
+            Some(_) => local.kept.take().map(|(_, batch)| batch),
+        };
+        while let Some(batch) = next(&mut local) {
             self.take_up(&mut local, batch);
         }
         local.sinks
@@ -224,6 +263,7 @@ impl Run<'_> {
         }
         let YieldPolicy { patience, yields_to } = batch.yield_policy;
         let declines = patience > 0
+            && self.nested_on.is_none()
             && self.expects_urgent_work(worker, yields_to)
             && worker.decline(index, Duration::from_micros(patience.into()));
         if !declines {
@@ -233,7 +273,7 @@ impl Run<'_> {
 
     fn expects_urgent_work(&self, worker: &Worker, tied_job: Option<u32>) -> bool {
         let is_to_come_here = |job: u32| {
-            self.homes[job as usize] == Some(worker.index() as u16)
+            self.home(job) == Some(worker.index())
                 && self.position(self.plan.batch_of[job as usize] as usize).is_none()
         };
         worker.has_suspended_jobs() || tied_job.is_some_and(is_to_come_here)
@@ -242,9 +282,10 @@ impl Run<'_> {
     /// Runs `f` as a job of this frame that goes by the name `named`.
     #[inline]
     pub fn as_job<R>(&self, worker: &Worker, named: &dyn Named, f: impl FnOnce() -> R) -> R {
-        let inherited = Inherited { named, ..self.root.inherited };
-        let f = || spans::inside(self.span.as_ref(), f);
-        worker.run_as(Activation::new(inherited, Some(self.root)), f)
+        let mut job = Activation::child(self.group.parent(), &self.group.latch, std::ptr::null());
+        job.inherited.named = named;
+        self.nested_on.inspect(|_| worker.show_lineage(job.lineage));
+        worker.run_as(job, || spans::inside(self.span.as_ref(), f))
     }
 
     pub fn call_site<'s>(&'s self, cx: &'s Cx, exit: Option<Exit>) -> CallSite<'s> {
@@ -290,10 +331,11 @@ impl Run<'_> {
                 true => Ok(()),
                 false => Err(Stop { position, exit: None }),
             };
-        let observed = match cx.fiber().is_observed.get() || self.root.inherited.cancel.is_some() {
-            true => start..end,
-            false => self.timed.0.start.clamp(start, end)..self.timed.0.end.clamp(start, end),
-        };
+        let observed =
+            match cx.fiber().is_observed.get() || cx.fiber().top().inherited.cancel.is_some() {
+                true => start..end,
+                false => self.timed.0.start.clamp(start, end)..self.timed.0.end.clamp(start, end),
+            };
         if observed.is_empty() {
             self.run_plainly(cx, cursor, start..end)?;
         } else {
@@ -361,7 +403,7 @@ impl Run<'_> {
         let span = fiber
             .is_observed
             .get()
-            .then(|| cx.0.named_span(&self.declared.names[job], Origin::Node(job as u32)));
+            .then(|| cx.0.named_span(&self.declared.names[job], self.origin(&cx.0, job as u32)));
         let (call, switches) = (self.calls[job], cx.0.counts().switches.get());
         let start = self.timed.0.contains(&position).then(now);
         let mut site = self.call_site(cx, None);
@@ -378,12 +420,13 @@ impl Run<'_> {
 
     /// Keeps the first error, preferring a real failure to the cancellations that it may cause.
     #[cold]
-    pub fn fail(&self, position: usize, error: Error) {
+    pub fn fail(&self, worker: &Worker, position: usize, error: Error) {
         let is_cancellation = |error: &Error| error.kind() == ErrorKind::Cancelled;
         let mut error = Some(error.in_job(Some(self.name_at(position).clone())));
         let mut kept = self.error.lock();
         if kept.is_none() {
-            self.root.failures.fetch_add(1, Relaxed);
+            self.group.parent().failures.fetch_add(1, Relaxed);
+            worker.pool().status.failures.fetch_add(1, Relaxed);
         }
         if kept.as_ref().is_none_or(|k| is_cancellation(k) && !error.iter().any(is_cancellation)) {
             std::mem::swap(&mut *kept, &mut error);
@@ -411,18 +454,18 @@ impl Run<'_> {
 
     #[inline]
     fn make_ready(&self, local: &mut WorkerRun<'_>, batch: usize) {
-        let (placement, worker) = (self.plan.batches[batch].placement, local.worker);
+        let (placement, worker) = (self.place(self.plan.batches[batch].placement), local.worker);
         if local.kept.is_none() && usize::from(placement.worker) == worker.index() {
             local.kept = Some((placement, batch));
         } else {
-            worker.post(placement, batch);
+            self.post(worker, placement, batch);
         }
     }
 }
 
 impl FrameRunner for Run<'_> {
-    fn latch(&self) -> &Latch {
-        &self.latch
+    fn group(&self) -> &JoinGroup {
+        &self.group
     }
 
     fn run(&self, worker: &Worker, batch: usize) -> usize {

@@ -6,14 +6,14 @@ use super::costs::{Cost, Costs, RESCUE};
 use super::declared::Declared;
 use super::plan::{Plan, Room};
 use super::planner::{Planner, Problem};
-use super::run::{Inputs, Progress, Run};
+use super::run::{Caller, Inputs, Progress, Run};
 use super::shape::Tie;
 use super::sketch::Sketcher;
 use super::topology::Topology;
+use crate::base::atomic::{AtomicU64, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::event::{Event, GraphView};
 use crate::base::name::JobName;
-use crate::context::Cx;
 use crate::worker::{Placement, Pool};
 
 /// Replanning starts when the estimates are off by one part in this many of the frame's work.
@@ -53,14 +53,13 @@ pub(super) struct Schedule {
     sketched_for: Option<u32>,
     plans_made: u64,
     frames_shuffled: u64,
-    rebuilds: u32,
 }
 
 struct View<'a>(&'a Schedule, &'a Declared);
 
 impl GraphView for View<'_> {
     fn id(&self) -> u64 {
-        u64::from(self.1.id) << 32 | u64::from(self.0.rebuilds)
+        self.0.progress.graph_id
     }
 
     fn names(&self) -> &[JobName] {
@@ -79,7 +78,8 @@ impl GraphView for View<'_> {
 
 impl Schedule {
     pub fn rebuild(&mut self, declared: &Declared) -> Result<()> {
-        (self.system, self.rebuilds) = (0, self.rebuilds.wrapping_add(1));
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        (self.system, self.progress.graph_id) = (0, NEXT_ID.fetch_add(1, Relaxed));
         self.topology.rebuild(&declared.shape, &declared.names)?;
         self.costs.resize(declared.shape.len());
         Ok(())
@@ -110,26 +110,33 @@ impl Schedule {
     /// Runs one frame.
     ///
     /// # Safety
-    /// The last `rebuild` succeeded on a graph of this shape, `state` is free for its jobs and of
-    /// their type, and `cx` is the root job of a call.
-    pub unsafe fn run(&mut self, cx: &Cx, declared: &Declared, state: *mut u8) -> Result<()> {
-        let pool = cx.0.pool();
+    /// The last `rebuild` succeeded on a graph of this shape, and the state is free for its jobs and
+    /// of their type.
+    pub unsafe fn run(&mut self, caller: Caller<'_>, declared: &Declared) -> Result<()> {
+        let (cx, pool) = (caller.cx, caller.cx.0.pool());
         if self.system != pool.serial {
             self.move_to(pool, declared)?;
         }
         let view = View(self, declared);
-        cx.0.tell(|| Event::GraphStarted(&view));
+        cx.0.tell(|| {
+            if caller.is_nested {
+                Event::NestedGraphStarted(&view)
+            } else {
+                Event::GraphStarted(&view)
+            }
+        });
+        declared.prologue.iter().for_each(|finder| finder(caller.state));
         // Timings would make a lone worker's order, and a shuffled one, differ from run to run.
         let learns = self.workers > 1 && pool.limits.shuffle.is_none();
         pool.limits.shuffle.inspect(|&seed| self.shuffle(seed));
         let window = if learns { self.costs.window(self.workers) } else { 0..0 };
         let batches = self.plan.batches.len().max(Room::of(&self.topology).batches);
-        self.progress.fit(&declared.shape, batches);
+        self.progress.fit(&declared.shape, batches, caller.is_nested);
         self.progress.next_frame(&self.plan);
         let Self { topology, plan, progress, costs, homes, .. } = &*self;
         let inputs = Inputs { declared, topology, plan, progress, homes, samples: &costs.samples };
         // SAFETY: the caller's promise.
-        let (result, rescued_at) = unsafe { Run::frame(cx, inputs, window.clone(), state) };
+        let (result, rescued_at) = unsafe { Run::frame(caller, inputs, window.clone()) };
         if learns {
             self.costs.learn(&self.plan.order[window]);
             rescued_at.inspect(|&position| self.costs.note_rescue(position));

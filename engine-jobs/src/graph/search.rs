@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::run::Run;
 use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed};
 use crate::base::threading::{Mutex, now};
-use crate::worker::{FrameRunner, Search, Worker};
+use crate::worker::{Search, Urgent, Worker};
 
 /// A ready job may lie for about what it would cost to run the rest of the frame job by job.
 const PATIENCE_PER_JOB: Duration = Duration::from_nanos(10);
@@ -38,6 +38,7 @@ enum Watch {
 
 #[derive(Default)]
 pub(super) struct SearchState {
+    pub urgent: Urgent,
     watch: Mutex<Watch>,
     /// Where the next search starts, so that a run of waiting jobs is not walked again for each.
     next_position: AtomicUsize,
@@ -109,7 +110,8 @@ impl Run<'_> {
         // A busy worker that looks all the same would otherwise never get to the end.
         let was_idle = !worker.is_busy();
         let gives_up = |steps: usize| {
-            is_time_to_check(steps) && (was_idle && worker.sees_work() || self.latch().is_last())
+            is_time_to_check(steps)
+                && (was_idle && worker.sees_work() || self.group.latch.is_last())
         };
         let headway = self.headway(is_per_job, gives_up)?;
         if self.search.searched_in_vain.load(Relaxed) == headway {
@@ -154,7 +156,7 @@ impl Run<'_> {
             Watch::Until(due, _) if now() < *due => {}
             Watch::Until(_, seen) if seen.positions[..seen.len].iter().any(is_unstarted) => {
                 *watch = Watch::Overdue;
-                worker.pool().batches.set_urgent();
+                self.search.urgent.set(worker);
                 return None;
             }
             Watch::Nothing | Watch::Until(..) => {
@@ -199,10 +201,10 @@ impl Run<'_> {
             if self.may_run_on(job, worker) && !(is_long && worker.kept_free_until().is_some()) {
                 return ControlFlow::Break(position);
             }
-            let home = self.homes[job as usize];
+            let home = self.home(job);
             // A plain wake would miss a worker between its own last search and its sleep.
             if let Some(home) = home.filter(|_| std::mem::replace(&mut last_nudged, home) != home) {
-                worker.pool().sleepers.mailbox(home.into()).interrupt();
+                worker.pool().sleepers.mailbox(home).interrupt();
             }
             ControlFlow::Continue(())
         });

@@ -3,11 +3,14 @@
 use std::any::TypeId;
 use std::fmt;
 
+/// Zero for the graph's own state, and otherwise one more than a place in [`Shape::mounts`].
+pub(super) type Mount = u32;
+
 /// Something that jobs read and write.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Resource {
-    /// A path such as `bodies.position`; empty for the whole state.
-    Field(&'static str),
+    /// A path such as `bodies.position`, in the state of a mount; empty for all of that.
+    Field(Mount, &'static str),
     Type(TypeId, &'static str),
     /// Something of the library's own, such as a decision, known by the job that it belongs to.
     Private(u32),
@@ -16,10 +19,10 @@ pub(super) enum Resource {
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Field("") => f.write_str("self"),
-            Self::Field(path) => path.split_whitespace().try_for_each(|part| f.write_str(part)),
+            Self::Field(_, "") => f.write_str("self"),
+            Self::Field(_, path) => path.split_whitespace().try_for_each(|part| f.write_str(part)),
             Self::Type(_, name) => f.write_str(name),
-            Self::Private(_) => f.write_str("a decision or subgraph"),
+            Self::Private(_) => f.write_str("a value, decision or subgraph"),
         }
     }
 }
@@ -84,6 +87,8 @@ pub(super) struct Shape {
     pub edges: Vec<[u32; 2]>,
     /// In the order of their jobs.
     pub uses: Vec<Use>,
+    /// For each subgraph, where its state is within that of an earlier mount.
+    pub mounts: Vec<(Mount, &'static str)>,
 }
 
 impl Shape {
@@ -110,6 +115,7 @@ impl Shape {
         self.gates.clone_from(&other.gates);
         self.edges.clone_from(&other.edges);
         self.uses.clone_from(&other.uses);
+        self.mounts.clone_from(&other.mounts);
     }
 
     pub fn clear(&mut self) {
@@ -118,6 +124,7 @@ impl Shape {
         self.gates.clear();
         self.edges.clear();
         self.uses.clear();
+        self.mounts.clear();
     }
 }
 

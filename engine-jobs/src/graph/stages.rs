@@ -35,7 +35,7 @@ impl Stager {
         let uses = shape.uses.iter().copied().chain(next_frame).collect();
         let mut edges = Vec::new();
         Hazards::default().for_each_implied_edge(
-            &Shape { uses, ..Shape::default() },
+            &Shape { uses, mounts: shape.mounts.clone(), ..Shape::default() },
             |before, after, _| {
                 if before < jobs && after >= jobs {
                     edges.push([after - jobs, before]);

@@ -2,16 +2,18 @@
 #![allow(unsafe_code)]
 
 use super::declare::FrameGraph;
-use super::declared::{Decision, JobId};
-use super::shape::{Resource, Traits, Use};
+use super::declared::{Decision, Declared, JobId};
+use super::shape::{Mount, Resource, Traits, Use};
 use crate::base::name::JobName;
 
-/// A graph being added to another, from [`FrameGraph::subgraph`].
+/// A graph being added to another, from [`FrameGraph::subgraph`] or [`FrameGraph::mount`].
 #[must_use = "the subgraph is added by `add`"]
 pub struct SubgraphBuilder<'graph, 'env, S> {
     graph: &'graph mut FrameGraph<'env, S>,
     name: JobName,
-    inner: FrameGraph<'env, S>,
+    /// Its closures take an `S`, and its fields lie under `path`.
+    inner: Declared,
+    path: &'static str,
     after: Vec<JobId>,
     conditions: Vec<Decision>,
     steps: Option<(Decision, usize)>,
@@ -49,12 +51,21 @@ impl<'env, S> FrameGraph<'env, S> {
         name: impl Into<JobName>,
         inner: Self,
     ) -> SubgraphBuilder<'_, 'env, S> {
-        let (after, conditions) = Default::default();
-        SubgraphBuilder { graph: self, name: name.into(), inner, after, conditions, steps: None }
+        SubgraphBuilder::new(self, name.into(), inner.declared, "")
     }
 }
 
-impl<S> SubgraphBuilder<'_, '_, S> {
+impl<'graph, 'env, S> SubgraphBuilder<'graph, 'env, S> {
+    pub(super) fn new(
+        graph: &'graph mut FrameGraph<'env, S>,
+        name: JobName,
+        inner: Declared,
+        path: &'static str,
+    ) -> Self {
+        let (after, conditions) = Default::default();
+        Self { graph, name, inner, path, after, conditions, steps: None }
+    }
+
     /// Makes every job of the subgraph wait for `job`.
     pub fn after(mut self, job: JobId) -> Self {
         self.after.push(job);
@@ -75,9 +86,9 @@ impl<S> SubgraphBuilder<'_, '_, S> {
 
     /// Adds the subgraph, and returns an id for ordering it as a whole.
     pub fn add(self) -> JobId {
-        let Self { graph, name, inner, after, conditions, steps } = self;
-        let mut inner = inner.declared;
-        let copies = steps.map_or(1, |(_, most)| most);
+        let Self { graph, name, mut inner, path, after, conditions, steps } = self;
+        // One copy that never runs is still needed, to say that its values are missing.
+        let copies = steps.map_or(1, |(_, most)| most.max(1));
         graph.declared.take_on(&mut inner, copies, &name);
         // The copies share closures, and all read the decisions, so in a pipeline one frame's set
         // must end before the next frame's begins or decides.
@@ -88,49 +99,102 @@ impl<S> SubgraphBuilder<'_, '_, S> {
             decisions().fold(job, |job, decision| job.consults(decision)).run(|_| {})
         };
         let first = marker(graph, &after);
-        let mut last = first;
+        let (mut last, copier) = (first, Copier::new(&mut graph.declared, inner, path));
+        for step in 0..if graph.declared.has_mistake() { 0 } else { copies } {
+            let guards = conditions.iter().map(|&decision| (decision, 0));
+            let steps =
+                steps.map(|(decision, most)| (decision, if most == 0 { usize::MAX } else { step }));
+            // SAFETY: `take_on` gave the closures to the graph, and the markers make the copies run in turn.
+            let ends = unsafe { copier.copy(&mut graph.declared, last, guards.chain(steps)) };
+            last = marker(graph, &ends);
+        }
+        copier.finish(&mut graph.declared);
+        JobId { last: last.last, ..first }
+    }
+}
+
+/// Copies the jobs of one graph into another, and renumbers what they refer to.
+struct Copier {
+    inner: Declared,
+    /// The numbers that its first job and its state have in the outer graph.
+    first_job: u32,
+    mount: Mount,
+    is_followed: Vec<bool>,
+    follows: Vec<bool>,
+}
+
+impl Copier {
+    fn new(outer: &mut Declared, inner: Declared, path: &'static str) -> Self {
+        let (first_job, mount) = (outer.len() as u32, outer.shape.mounts.len() as Mount + 1);
+        let inner_mounts = inner.shape.mounts.iter().map(|&(within, path)| (mount + within, path));
+        outer.shape.mounts.extend([(0, path)].into_iter().chain(inner_mounts));
         let mut is_followed = vec![false; inner.names.len()];
         let mut follows = is_followed.clone();
         for &[before, after] in &inner.shape.edges {
             (is_followed[before as usize], follows[after as usize]) = (true, true);
         }
-        for step in 0..if graph.declared.has_mistake() { 0 } else { copies } {
-            let outer = &mut graph.declared;
-            let (base, first_base) = (outer.names.len() as u32, first.last + 1);
-            for (job, &traits) in inner.shape.traits.iter().enumerate() {
-                let tie = inner
-                    .shape
-                    .worker_name(traits.tie)
-                    .map_or(traits.tie, |name| outer.shape.tie_to(name));
-                outer.shape.traits.push(Traits { tie, ..traits });
-                outer.names.push(inner.names[job].clone());
-                // SAFETY: `take_on` gave the closures to `outer`, and the copies run in turn.
-                unsafe { outer.closures.push_call(inner.closures.calls[job]) };
-                conditions.iter().for_each(|&decision| outer.guard_last(decision, 0));
-                steps.inspect(|&(decision, _)| outer.guard_last(decision, step));
-            }
-            let jobs = 0..inner.names.len() as u32;
-            let shape = &mut outer.shape;
-            shape.edges.extend(inner.shape.edges.iter().map(|edge| edge.map(|job| base + job)));
-            shape.edges.extend(
-                jobs.clone()
-                    .filter(|&job| !follows[job as usize])
-                    .map(|job| [last.last, base + job]),
-            );
-            shape.gates.extend(inner.shape.gates.iter().map(|job| base + job));
-            shape.uses.extend(inner.shape.uses.iter().map(|&used| Use {
-                job: base + used.job,
-                resource: match used.resource {
-                    Resource::Private(owner) => Resource::Private(first_base + owner),
-                    resource => resource,
-                },
-                ..used
-            }));
-            let ends =
-                jobs.filter(|&job| !is_followed[job as usize]).map(|job| outer.id_of(base + job));
-            let ends: Vec<_> = ends.collect();
-            last = marker(graph, &ends);
+        Self { inner, first_job, mount, is_followed, follows }
+    }
+
+    /// Adds one copy after `start`, which runs if each decision is above its count. Returns its last jobs.
+    ///
+    /// # Safety
+    /// `outer` has adopted the closures, and `start` follows any earlier copy.
+    unsafe fn copy(
+        &self,
+        outer: &mut Declared,
+        start: JobId,
+        guards: impl Iterator<Item = (Decision, usize)>,
+    ) -> Vec<JobId> {
+        let (inner, base) = (&self.inner, outer.len() as u32);
+        let guards: Vec<_> =
+            guards.filter_map(|(it, step)| Some((outer.slot_of(it)?, step))).collect();
+        if base == self.first_job {
+            // Later copies that are skipped leave the values of earlier ones as they are.
+            outer.slots.extend(inner.slots.iter().map(|&(job, slot)| (base + job, slot)));
         }
-        JobId { last: last.last, ..first }
+        let (mut uses, mut imports) =
+            (inner.shape.uses.iter().peekable(), inner.imports.iter().peekable());
+        for (job, &traits) in (0..).zip(&inner.shape.traits) {
+            let tie = inner
+                .shape
+                .worker_name(traits.tie)
+                .map_or(traits.tie, |name| outer.shape.tie_to(name));
+            outer.shape.traits.push(Traits { tie, ..traits });
+            outer.names.push(inner.names[job as usize].clone());
+            // SAFETY: the caller's promise.
+            unsafe { outer.closures.push_call(inner.closures.calls[job as usize]) };
+            guards.iter().for_each(|&(condition, step)| outer.guard_last(condition, step));
+            while let Some(&used) = uses.next_if(|used| used.job == job) {
+                let resource = self.renumber(used.resource);
+                outer.shape.uses.push(Use { job: base + job, resource, ..used });
+            }
+            while let Some(&(_, value)) = imports.next_if(|(reader, _)| *reader == job) {
+                outer.read_value(base + job, value);
+            }
+        }
+        let (jobs, shape) = (0..inner.len() as u32, &mut outer.shape);
+        shape.edges.extend(inner.shape.edges.iter().map(|edge| edge.map(|job| base + job)));
+        let firsts = jobs.clone().filter(|&job| !self.follows[job as usize]);
+        shape.edges.extend(firsts.map(|job| [start.last, base + job]));
+        shape.gates.extend(inner.shape.gates.iter().map(|job| base + job));
+        jobs.filter(|&job| !self.is_followed[job as usize])
+            .map(|job| outer.id_of(base + job))
+            .collect()
+    }
+
+    fn renumber(&self, resource: Resource) -> Resource {
+        match resource {
+            Resource::Private(owner) => Resource::Private(self.first_job + owner),
+            Resource::Field(mount, path) => Resource::Field(self.mount + mount, path),
+            Resource::Type(..) => resource,
+        }
+    }
+
+    /// Lets the outer graph's later jobs read the values that were produced inside.
+    fn finish(mut self, outer: &mut Declared) {
+        let inside = [(self.inner.id, 0)].into_iter().chain(self.inner.subgraphs.iter().copied());
+        outer.subgraphs.extend(inside.map(|(graph, first)| (graph, self.first_job + first)));
+        outer.prologue.append(&mut self.inner.prologue);
     }
 }

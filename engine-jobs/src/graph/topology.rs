@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use super::adjacency::{Adjacency, empty};
 use super::hazards::Hazards;
-use super::shape::{Shape, Traits};
+use super::shape::{Reason, Shape, Traits};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::name::JobName;
 
@@ -42,6 +42,12 @@ impl Topology {
                 self.implied.push([before, after]);
             }
         });
+        if let Some([first, second]) = self.hazards.clash {
+            let text = format!("cannot have both {}", Reason::Conflict { first, second })
+                .replace(", then", " and");
+            let name = names[first.job as usize].clone();
+            return Err(Error::new(ErrorKind::InvalidGraph, text).in_job(Some(name)));
+        }
         let edges = shape.edges.iter().chain(&self.implied).map(|&[before, after]| [after, before]);
         self.edge_room = self.edge_room.max(shape.edges.len() + self.implied.len());
         self.after.reserve(shape.len(), self.edge_room);

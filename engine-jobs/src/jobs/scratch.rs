@@ -44,15 +44,19 @@ impl<T> fmt::Debug for FrameSlice<T> {
 }
 
 impl<T> FrameSlice<T> {
-    /// The items. It is `None` once they have expired, in another system, and on background threads.
+    /// The items. It is `None` once they have expired, in another system, and in work that is no frame's.
     pub fn get<'cx>(&self, cx: &'cx Cx) -> Option<&'cx [T]> {
-        cx.0.pool().memory.frame_scratch.has(self.stamp).then_some(())?;
+        (cx.is_in_a_frame() && cx.0.pool().memory.frame_scratch.has(self.stamp)).then_some(())?;
         // SAFETY: its arena is not emptied while a job of this frame, and so `cx`, exists.
         Some(unsafe { self.items.as_ref() })
     }
 }
 
 impl Cx {
+    fn is_in_a_frame(&self) -> bool {
+        self.0.pool().limits.first_worker == 0 && !self.fiber().top().lineage.is_guest()
+    }
+
     /// Lends `f` an empty arena, which stays valid across waits and is reset when `f` returns.
     /// Destructors of what is put into it do not run.
     ///
@@ -81,7 +85,7 @@ impl Cx {
 
     /// Collects `items` into memory that any job can read in this frame and the next three. Each call of
     /// the system counts as a frame. In a pipeline only its own steps do, so a frame in flight keeps its
-    /// slices however long it is paused. Fails on a background thread.
+    /// slices however long it is paused. Fails in background work, and under [`Handle::enter`](crate::Handle::enter).
     ///
     /// ```
     /// # use engine_jobs::{FrameGraph, FrameSlice, JobSystem, access};
@@ -106,8 +110,8 @@ impl Cx {
         items: impl IntoIterator<Item = T>,
     ) -> Result<FrameSlice<T>> {
         let worker = &self.0;
-        if worker.pool().limits.first_worker > 0 {
-            let text = "is on a background thread, and so has no frame scratch";
+        if !self.is_in_a_frame() {
+            let text = "belongs to no frame, and so has no frame scratch";
             return Err(self.fiber().blame(Error::new(ErrorKind::InvalidCall, text)));
         }
         // SAFETY: it is a frame's job.

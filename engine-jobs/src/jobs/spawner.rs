@@ -9,12 +9,15 @@ use std::sync::OnceLock;
 
 use crate::base::atomic::{AtomicUsize, Relaxed, SeqCst, fence};
 use crate::base::error::Error;
+use crate::base::event::Ready;
 use crate::base::slots::Class;
 use crate::base::spans;
 use crate::base::threading::thread_id;
 use crate::context::Cx;
 use crate::sync::FiberCounter;
-use crate::worker::{Awaited, Job, JobRef, JoinGroup, Latch, Park, RunJob, Site, TaskSet, Worker};
+use crate::worker::{
+    Awaited, Job, JobRef, JoinGroup, Latch, Park, Placement, RunJob, Site, TaskSet, Worker,
+};
 
 pub(super) struct Spawner<'scope> {
     /// That of the job which opened the scope.
@@ -275,7 +278,10 @@ impl<'scope> Spawner<'scope> {
             Box::new(ClosureJob { job: self.new_job(None, run_from_heap::<F>, counter), closure });
         // SAFETY: the closure is `Send`, and `run` joins it (W3).
         let job = unsafe { JobRef::new(NonNull::from(Box::leak(job)).cast()) };
-        self.owner.pool().spawn_from_outside(job, self.owner.index());
+        self.owner.pool().tell_ready(Ready::Child(ptr::from_ref(job.get()).addr()));
+        self.owner
+            .pool()
+            .post_child(job, Placement { worker: self.owner.index() as u16, tied: false });
     }
 
     /// Running the child on this stack instead could deadlock: it may wait for what its parent does

@@ -40,8 +40,8 @@ impl<'a> Cancellable<'a> {
     }
 
     /// As [`JobSystem::run`](crate::JobSystem::run).
-    pub fn run<S>(self, frame: &mut Frame<'_, S>, state: &mut S) -> Result<()> {
-        self.frame(|cx| frame.run(cx, state))
+    pub fn run<S>(self, frame: &mut Frame<'_, S, impl Sized>, state: &mut S) -> Result<()> {
+        self.frame(|cx| frame.run(cx, state, false))
     }
 
     /// As [`JobSystem::run_declared`](crate::JobSystem::run_declared).
@@ -83,18 +83,31 @@ impl<'a> Cancellable<'a> {
             outcome = Some(Cancel::with(flag, self.deadline, None, |cancel| {
                 let cancel = (flag.is_some() || self.deadline.is_some()).then_some(cancel);
                 let job = Activation::new(Inherited { named: &name, cancel, locals: None }, None);
-                let run = || {
-                    let result = root(Cx::of(caller))?;
-                    match cancel.is_some_and(Cancel::hides_a_loss) {
-                        true => Err(caller.fiber().blame(Error::lost_futures())),
-                        false => Ok(result),
-                    }
-                };
-                caller.run_as(job, || panic::catch_unwind(AssertUnwindSafe(run)))
+                run_root(caller, job, root)
             }));
             self.background.end_call(caller);
         })?;
-        let outcome = outcome.expect("the root job has run");
-        outcome.unwrap_or_else(|payload| Err(Error::from_panic(payload).in_job(Some(name))))
+        outcome.expect("the root job has run")
     }
+}
+
+/// Runs `root` as `job`, which has no parent, and turns a panic or lost work into an error.
+#[inline]
+pub(super) fn run_root<R>(
+    worker: &Worker,
+    job: Activation<'_>,
+    root: impl FnOnce(&Cx) -> Result<R>,
+) -> Result<R> {
+    let Inherited { named, cancel, .. } = job.inherited;
+    let run = || {
+        let result = root(Cx::of(worker))?;
+        match cancel.is_some_and(Cancel::hides_a_loss) {
+            true => Err(worker.fiber().blame(Error::lost_futures())),
+            false => Ok(result),
+        }
+    };
+    worker.run_as(job, || {
+        let failure = |payload| Err(Error::from_panic(payload).in_job(Some(named.name())));
+        panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(failure)
+    })
 }

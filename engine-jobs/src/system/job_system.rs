@@ -46,7 +46,7 @@ impl JobSystem {
     ///
     /// If a job panics or fails, the jobs that depend on it are skipped and all others run to their
     /// end. The error names the job, and the frame can be run again.
-    pub fn run<S>(&mut self, frame: &mut Frame<'_, S>, state: &mut S) -> Result<()> {
+    pub fn run<S>(&mut self, frame: &mut Frame<'_, S, impl Sized>, state: &mut S) -> Result<()> {
         self.cancellable().run(frame, state)
     }
 
@@ -113,6 +113,19 @@ impl JobSystem {
         self.cancellable().enter(job)
     }
 
+    /// As [`Self::enter`], for a job that can fail, so that one `?` covers both kinds of failure.
+    ///
+    /// ```
+    /// # use engine_jobs::JobSystem;
+    /// let mut jobs = JobSystem::new()?;
+    /// let level = jobs.background("load").spawn(|_| 7);
+    /// assert_eq!(jobs.try_enter(|cx| level.wait(cx))?, 7);
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    pub fn try_enter<R>(&mut self, job: impl FnOnce(&Cx) -> Result<R>) -> Result<R> {
+        self.enter(job).flatten()
+    }
+
     /// Prepares a call that a token or a deadline can cancel.
     ///
     /// ```
@@ -177,10 +190,10 @@ impl fmt::Debug for JobSystem {
     }
 }
 
-/// Lets any thread submit background work to, and look into, a
+/// Lets any thread run work on, and look into, a
 /// [`JobSystem`]. It does not keep the system alive.
 #[derive(Clone, Debug)]
-pub struct Handle(Weak<Background>);
+pub struct Handle(pub(super) Weak<Background>);
 
 impl Cx {
     /// A handle on this job's system, for starting background work.

@@ -2,6 +2,7 @@
 
 mod builder;
 mod call;
+mod guest;
 mod job_system;
 mod placement;
 mod report;

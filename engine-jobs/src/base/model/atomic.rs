@@ -194,7 +194,7 @@ impl<T: Bits> Atomic<T> {
     }
 
     #[track_caller]
-    pub fn fetch_update(
+    pub fn try_update(
         &self,
         set: Ordering,
         get: Ordering,

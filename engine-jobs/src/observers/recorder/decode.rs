@@ -5,8 +5,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::frames::Mark;
-use super::recording::{Cause, Frame, Job, Kind, Recording, Steal, Wait};
+use super::frames::{Mark, NestedGraphs};
+use super::recording::{Cause, Frame, Job, Kind, Node, Recording, Steal, Wait};
 use super::ring::{self, Entry, Excerpt};
 
 /// When something became ready, and why.
@@ -32,16 +32,26 @@ struct Decoder {
     ready_children: HashMap<u64, Signal>,
     ready_waiters: HashMap<u64, Signal>,
     ready_nodes: HashMap<u64, Signal>,
+    nested: HashMap<u64, NestedGraph>,
+    /// For each worker, the graph and the node that its next child is, if it is one.
+    next_nested: Vec<Option<[u64; 2]>>,
 }
+
+/// Each node, and its latest run.
+type NestedGraph = Vec<(Node, Option<u32>)>;
 
 /// `excerpts` are the workers', the background threads', and then all other threads'. `marks` is not empty.
 pub(super) fn decode(
     marks: &[Mark],
+    nested: &NestedGraphs,
     excerpts: &[Excerpt],
     to_nanos: impl Fn(u64, u64) -> u64,
 ) -> Recording {
     let nanos = |ticks: u64| to_nanos(marks[0].start, ticks.max(marks[0].start));
     let mut decoder = Decoder::new(marks, excerpts, nanos);
+    for (&id, (_, graph)) in nested {
+        decoder.nested.insert(id, graph.to_nodes().into_iter().map(|node| (node, None)).collect());
+    }
     let mut entries = Vec::with_capacity(excerpts.iter().map(|ring| ring.entries.len()).sum());
     for (worker, ring) in (0u32..).zip(excerpts) {
         let mut now = 0;
@@ -60,6 +70,7 @@ pub(super) fn decode(
 impl Decoder {
     fn new(marks: &[Mark], excerpts: &[Excerpt], nanos: impl Fn(u64) -> u64) -> Self {
         let mut this = Self { running: vec![None; excerpts.len()], ..Self::default() };
+        this.next_nested = vec![None; excerpts.len()];
         this.out.workers = excerpts.len() as u32 / 2;
         let mut graphs = HashMap::new();
         for mark in marks {
@@ -112,6 +123,7 @@ impl Decoder {
         match entry.kind {
             ring::Kind::NodeStarted => self.start_node(now, worker, entry.job, value as u32),
             ring::Kind::ChildStarted => self.start_child(now, worker, entry.job, value, slot),
+            ring::Kind::NestedJob => self.next_nested[worker as usize] = Some(entry.values),
             ring::Kind::BackgroundStarted => {
                 self.start_background(now, worker, entry.job, entry.job)
             }
@@ -197,15 +209,29 @@ impl Decoder {
     }
 
     fn start_child(&mut self, now: u64, worker: u32, run: u64, parent: u64, slot: u64) {
-        let signal = self.ready_children.remove(&slot);
+        let (signal, nested) =
+            (self.ready_children.remove(&slot), self.next_nested[worker as usize].take());
         let Some(&parent) = self.runs.get(&parent) else {
             return self.start_background(now, worker, run, parent);
         };
         let is_waiting = self.is_waiting[parent as usize];
         let Job { name, frame, ref waits, .. } = *self.job(parent);
         let stopped = waits.last().filter(|_| is_waiting).map_or(now, |wait| wait.suspended);
-        let signal = signal.unwrap_or((stopped, Cause::Job(parent)));
+        let (own_name, last_before) = nested.and_then(|node| self.start_nested(node)).unzip();
+        let signal = signal.or(last_before.flatten()).unwrap_or((stopped, Cause::Job(parent)));
+        let name = own_name.unwrap_or(name);
         self.start(now, worker, run, (name, Kind::Child(parent), frame), signal);
+    }
+
+    /// Makes the next job a run of this node. Returns its label, and the end of the last one that it follows.
+    fn start_nested(&mut self, [graph, node]: [u64; 2]) -> Option<(u32, Option<Signal>)> {
+        let nodes = self.nested.get_mut(&graph)?;
+        nodes.get_mut(node as usize)?.1 = Some(self.out.jobs.len() as u32);
+        let Node { name, after, .. } = &nodes[node as usize].0;
+        let before = after.iter().filter_map(|&node| nodes[node as usize].1);
+        let last = before.map(|job| (self.out.jobs[job as usize].end, job)).max();
+        let name = name.clone();
+        Some((self.label(&name), last.map(|(end, job)| (end, Cause::Job(job)))))
     }
 
     fn start_node(&mut self, now: u64, worker: u32, run: u64, node: u32) {

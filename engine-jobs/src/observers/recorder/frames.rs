@@ -1,6 +1,6 @@
 //! The last frames' times and graphs.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::recording::Node;
@@ -57,7 +57,11 @@ pub(super) struct Mark {
     pub graph: Option<Arc<GraphCopy>>,
 }
 
+/// The graphs that jobs have run, by id, each with the last frame that it ran in.
+pub(super) type NestedGraphs = HashMap<u64, (u64, Arc<GraphCopy>)>;
+
 pub(super) struct Frames {
+    pub nested: NestedGraphs,
     pub ended: VecDeque<Mark>,
     most: usize,
     open: Mark,
@@ -73,7 +77,7 @@ impl Frames {
     pub fn new(most: usize) -> Self {
         let (ended, recent) =
             (VecDeque::with_capacity(most), VecDeque::with_capacity(RECENT_GRAPHS));
-        Self { ended, most, open: Mark::default(), recent, spare: None }
+        Self { nested: HashMap::new(), ended, most, open: Mark::default(), recent, spare: None }
     }
 
     pub fn start(&mut self, now: u64) {
@@ -93,6 +97,19 @@ impl Frames {
         };
         self.recent.push_front((graph.id(), copy.clone()));
         self.open.graph = Some(copy);
+    }
+
+    pub fn note_nested(&mut self, graph: &dyn GraphView) {
+        let (frame, most) = (self.open.number, self.most as u64);
+        if let Some((last_ran, _)) = self.nested.get_mut(&graph.id()) {
+            return *last_ran = frame;
+        }
+        if self.nested.len() == self.nested.capacity() {
+            self.nested.retain(|_, (last_ran, _)| *last_ran + most >= frame);
+        }
+        let mut copy = GraphCopy::default();
+        copy.fill(graph);
+        self.nested.insert(graph.id(), (frame, Arc::new(copy)));
     }
 
     fn copy(&mut self, graph: &dyn GraphView) -> Arc<GraphCopy> {

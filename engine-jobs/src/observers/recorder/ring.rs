@@ -22,6 +22,8 @@ pub(super) enum Kind {
     NodeStarted,
     /// The parent, and the slot or zero.
     ChildStarted,
+    /// The graph and the node that the next child is.
+    NestedJob,
     BackgroundStarted,
     EnterStarted,
     /// Whether it is pending.
@@ -37,11 +39,12 @@ pub(super) enum Kind {
     Stole,
 }
 
-const KINDS: [Kind; 11] = {
+const KINDS: [Kind; 12] = {
     use Kind::*;
     [
         NodeStarted,
         ChildStarted,
+        NestedJob,
         BackgroundStarted,
         EnterStarted,
         Ended,

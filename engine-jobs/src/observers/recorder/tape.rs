@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use quanta::Clock;
 
 use super::decode::decode;
-use super::frames::{Frames, Mark};
+use super::frames::{Frames, Mark, NestedGraphs};
 use super::recording::Recording;
 use super::ring::{Entry, Excerpt, Kind, Ring};
 use crate::base::error::BoxError;
@@ -37,6 +37,7 @@ pub(super) struct Tape {
 pub(super) struct Copied<'a> {
     clock: &'a Clock,
     marks: Vec<Mark>,
+    nested: NestedGraphs,
     excerpts: Vec<Excerpt>,
 }
 
@@ -106,7 +107,11 @@ impl Tape {
                 Ready::Node(node) => (Kind::NodeReady, id(by), [node.into(), 0]),
             },
             Event::Stole(victim) => (Kind::Stole, 0, [victim as u64, 0]),
-            Event::CallStarted | Event::GraphStarted(_) | Event::CallEnded => {
+            Event::NestedJob { graph, node } => (Kind::NestedJob, 0, [graph, node.into()]),
+            Event::CallStarted
+            | Event::GraphStarted(_)
+            | Event::NestedGraphStarted(_)
+            | Event::CallEnded => {
                 return self.mark_frame(event);
             }
             _ => return,
@@ -120,6 +125,7 @@ impl Tape {
         match *event {
             Event::CallStarted => frames.start(now),
             Event::GraphStarted(graph) => frames.start_graph(now, graph),
+            Event::NestedGraphStarted(graph) => frames.note_nested(graph),
             _ => frames.end(now),
         }
     }
@@ -139,13 +145,14 @@ impl Tape {
         let excerpts = span.zip(self.rings.get()).map(|((first, last), rings)| {
             rings.iter().map(|ring| ring.copy(first.start, last.end, &pause)).collect()
         });
-        Copied { clock: &self.clock, marks, excerpts: excerpts.unwrap_or_default() }
+        let nested = self.frames.lock().nested.clone();
+        Copied { clock: &self.clock, marks, nested, excerpts: excerpts.unwrap_or_default() }
     }
 }
 
 impl Copied<'_> {
     pub fn decode(self) -> io::Result<Recording> {
-        let Self { clock, marks, excerpts } = self;
+        let Self { clock, marks, nested, excerpts } = self;
         // Background work that has been overwritten leaves the frames whole.
         let workers = &excerpts[..excerpts.len() / 2];
         let of_frames = workers.iter().chain(excerpts.last());
@@ -158,7 +165,7 @@ impl Copied<'_> {
             }));
         }
         let recording =
-            decode(&marks[lost..], &excerpts, |from, to| clock.delta_as_nanos(from, to));
+            decode(&marks[lost..], &nested, &excerpts, |from, to| clock.delta_as_nanos(from, to));
         Ok(Recording { frames_lost: lost as u32, ..recording })
     }
 }

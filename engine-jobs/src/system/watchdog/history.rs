@@ -107,7 +107,7 @@ impl History {
         self.is_short_of_stacks = has_risen(&mut self.shortages, pool.total(|it| &it.shortages));
         self.has_holdups = has_risen(&mut self.holdups, pool.total(|counts| &counts.holdups));
         self.has_risky_waits = help.is_some() && begun > over;
-        self.has_failures = help.is_some() && pool.trouble.failures.load(Relaxed) > 0;
+        self.has_failures = help.is_some() && pool.status.failures.load(Relaxed) > 0;
     }
 
     /// Changes whenever a job ends or resumes.

@@ -77,7 +77,8 @@ impl<'a> Watch<'a> {
         let awaited = background.pool().filter(|_| awaits_background);
         let help = background.urgent_turns.load(Relaxed)
             + awaited.map_or(0, |pool| pool.total(|counts| &counts.jobs));
-        let helps = [(is_long_call || awaits_background).then_some(help), Some(0)];
+        let is_awaited = is_long_call || awaits_background || background.has_guests();
+        let helps = [is_awaited.then_some(help), Some(0)];
         self.findings.awaits_background = awaits_background;
         let mut needs_a_look = [false; 2];
         for (index, pool) in background.pools().enumerate() {
@@ -96,7 +97,7 @@ impl<'a> Watch<'a> {
                 held_up.note(Activity::Working, clock);
             }
             if !history.is_short_of_stacks {
-                pool.trouble.is_out_of_stacks.store(false, Relaxed);
+                pool.status.is_out_of_stacks.store(false, Relaxed);
             }
             needs_a_look[index] = may_have_failed
                 || history.is_starved()
@@ -133,7 +134,7 @@ impl Findings {
             let activity =
                 jobs.activity(self.awaits_background && index == 0).min(elsewhere[index]);
             if watched.without_stacks.note(activity, clock) {
-                pool.trouble.is_out_of_stacks.store(true, Relaxed);
+                pool.status.is_out_of_stacks.store(true, Relaxed);
             }
             // The signal may yet come from outside, so this takes the longer patience.
             if watched.held_up.note(activity.min(Activity::Polling), clock) {

@@ -67,12 +67,19 @@ pub(crate) struct Activation<'a> {
 pub(crate) struct Lineage(pub u64);
 
 impl Lineage {
-    pub const ANY: Self = Self(u64::MAX);
+    pub const ANY: Self = Self(!1);
+    /// No latch has this bit. It marks work that another thread has brought, which no call waits for.
+    const GUEST: Self = Self(1);
 
     #[inline]
     pub fn of(latch: *const Latch) -> Self {
         let hash = (latch.addr() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        Self(1 << (hash >> 58) | 1 << (hash >> 52 & 63))
+        Self(1 << (hash >> 58).max(1) | 1 << (hash >> 52 & 63).max(1))
+    }
+
+    #[inline]
+    pub fn is_guest(self) -> bool {
+        self.may_include(Self::GUEST)
     }
 
     #[inline]
@@ -116,6 +123,10 @@ impl<'a> Activation<'a> {
     pub fn child(parent: &'a Self, latch: *const Latch, counter: *const WaitQueue) -> Self {
         let lineage = parent.lineage.with(Lineage::of(latch));
         Self { latch, counter, lineage, ..Self::new(parent.inherited, Some(parent)) }
+    }
+
+    pub fn guest(inherited: Inherited<'a>) -> Self {
+        Self { lineage: Lineage::GUEST, ..Self::new(inherited, None) }
     }
 
     /// A stretch of `parent` that keeps its thread.

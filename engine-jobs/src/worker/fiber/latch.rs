@@ -29,6 +29,12 @@ impl Latch {
         Self { state: AtomicIsize::new(count as isize * ONE), waiter: waiter.into() }
     }
 
+    /// One whose waiter parks whatever those that it counts do.
+    #[inline]
+    pub fn waited(waiter: &Fiber, count: usize) -> Self {
+        Self { state: AtomicIsize::new(count as isize * ONE + HAS_WAITED), waiter: waiter.into() }
+    }
+
     /// The caller must already be keeping the latch from its end.
     pub fn add(&self) {
         self.state.fetch_add(ONE, Relaxed);
@@ -41,7 +47,13 @@ impl Latch {
 
     pub fn try_add(&self) -> bool {
         let add = |state| (state >= ONE).then_some(state + ONE);
-        self.state.fetch_update(Relaxed, Relaxed, add).is_ok()
+        self.state.try_update(Relaxed, Relaxed, add).is_ok()
+    }
+
+    /// The count with `expected` added, as it lately was.
+    #[inline]
+    pub fn count(&self, expected: isize) -> isize {
+        self.state.load(Relaxed).div_euclid(ONE) + expected
     }
 
     /// Whether one holder is all that is left.
@@ -86,7 +98,7 @@ impl Latch {
     /// The caller is keeping the latch from its end.
     pub unsafe fn note_wait(&self) -> bool {
         let mark = |state| (state & HAS_WAITED == 0).then_some(state & !PARKED | HAS_WAITED);
-        let before = self.state.fetch_update(Acquire, Relaxed, mark);
+        let before = self.state.try_update(Acquire, Relaxed, mark);
         if before.is_ok_and(|state| state & PARKED != 0) {
             // SAFETY: it has been withdrawn, so this is its one wake (W2).
             unsafe { Fiber::wake(self.waiter) };
@@ -113,6 +125,6 @@ impl Latch {
     /// Undoes the parking, though not the adding. Returns true if the caller now owes the wake.
     pub fn withdraw(&self) -> bool {
         let unpark = |state| (state & PARKED != 0 && state >= ONE).then_some(state - PARKED);
-        self.state.fetch_update(Acquire, Relaxed, unpark).is_ok()
+        self.state.try_update(Acquire, Relaxed, unpark).is_ok()
     }
 }

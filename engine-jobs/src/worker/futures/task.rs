@@ -89,7 +89,7 @@ impl Header {
         };
         // SAFETY: the caller's promise. A parked task has an owner, which waits for this.
         unsafe {
-            let (Ok(state) | Err(state)) = this.as_ref().state.fetch_update(AcqRel, Relaxed, next);
+            let (Ok(state) | Err(state)) = this.as_ref().state.try_update(AcqRel, Relaxed, next);
             if state & PARKED != 0 {
                 Self::schedule(this, false);
             } else if state & !WOKEN == dropped {
@@ -277,7 +277,7 @@ impl<P> Task<P> {
             }
             let next =
                 |state| Some(if state & WOKEN != 0 { state - WOKEN } else { state | PARKED });
-            let state = header.state.fetch_update(AcqRel, Relaxed, next);
+            let state = header.state.try_update(AcqRel, Relaxed, next);
             let has_yielded = state.is_ok_and(|state| state & WOKEN != 0);
             if has_yielded {
                 Header::schedule(this, true);

@@ -63,7 +63,7 @@ impl Mailbox {
     /// Has the worker look at what was written before. Returns whether it was asleep.
     pub fn interrupt(&self) -> bool {
         let mark = |word: *mut Mail| Some(word.map_addr(|address| address & !3 | INTERRUPTED));
-        self.unpark_if(self.word.fetch_update(Release, Relaxed, mark) == Ok(ASLEEP))
+        self.unpark_if(self.word.try_update(Release, Relaxed, mark) == Ok(ASLEEP))
     }
 
     /// Call after a `SeqCst` write or fence that gave the worker work. Returns whether it was asleep.

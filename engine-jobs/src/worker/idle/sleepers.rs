@@ -61,6 +61,10 @@ impl Sleepers {
         self.idle.iter().map(|word| word.load(SeqCst).count_ones() as usize).sum()
     }
 
+    pub fn is_idle(&self, worker: usize) -> bool {
+        self.idle[worker / 64].load(SeqCst) >> (worker % 64) & 1 == 1
+    }
+
     /// Wakes the first sleeper from `preferred` on, if there is one. Call it after a `SeqCst` write
     /// or fence that published work for anyone.
     #[inline]

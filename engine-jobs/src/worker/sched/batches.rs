@@ -3,37 +3,46 @@
 
 use std::time::{Duration, Instant};
 
-use super::batch_queues::{FrameRunner, Placement, WorkerBatches};
+use super::batch_queues::{Placement, WorkerBatches};
+use super::frames::FrameRunner;
 use super::sources::Source;
 use super::worker::{KeepFree, Worker};
 use crate::base::bit_set::AtomicBitSet;
 use crate::base::threading::now;
 
 impl Worker {
-    /// Makes `runner` the pool's frame, which has so many batches, may hide work, and may leave a
-    /// worker idle for so many microseconds. Then calls `start`, and `wait` with its result.
+    /// Makes `runner` the pool's frame during `run`. It has so many batches, and may leave a worker idle
+    /// for so many microseconds.
     ///
     /// # Safety
-    /// The pool has no other frame. Neither call unwinds, and `wait` waits for the runner's latch.
-    pub unsafe fn run_frame<T>(
+    /// The pool has no other. `run` does not unwind, and waits for the runner's latch.
+    pub unsafe fn as_own_frame(
         &self,
         runner: &dyn FrameRunner,
-        shape @ (_, hides_work, _): (usize, bool, u32),
-        start: impl FnOnce() -> T,
-        wait: impl FnOnce(T),
+        shape: (usize, u32),
+        run: impl FnOnce(),
     ) {
-        let run = || {
-            if hides_work {
-                self.pool().sleepers.ensure_watcher();
-            }
-            let started = start();
-            // Waiting for the frame is no reason to keep the worker free.
-            self.state.fibers_in_jobs.update(|count| count - 1);
-            wait(started);
-            self.state.fibers_in_jobs.update(|count| count + 1);
-        };
         // SAFETY: the caller's promise.
         unsafe { self.pool().batches.with_frame(runner, shape, run) };
+    }
+
+    /// Has idle workers search `runner` during `run`, which must not unwind, if it `hides_work`.
+    #[inline]
+    pub fn watching(&self, runner: &dyn FrameRunner, hides_work: bool, run: impl FnOnce()) {
+        if !hides_work {
+            return run();
+        }
+        self.pool().batches.hiding.with(runner, || {
+            self.pool().sleepers.ensure_watcher();
+            run();
+        });
+    }
+
+    /// Calls `wait`, which waits for the pool's frame. That is no reason to keep the worker free.
+    pub fn await_own_frame(&self, wait: impl FnOnce()) {
+        self.state.fibers_in_jobs.update(|count| count - 1);
+        wait();
+        self.state.fibers_in_jobs.update(|count| count + 1);
     }
 
     /// For a batch of the running frame that has become ready.

@@ -98,6 +98,6 @@ impl Worker {
         self.sees(Reach::Own)
             || self.sees(Reach::Stolen)
             || self.pool().workers.iter().any(|other| other.victim.has_hidden())
-            || self.search_frame().is_some()
+            || self.search_frames(false, |_| true).is_some()
     }
 }

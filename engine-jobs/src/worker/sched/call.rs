@@ -42,8 +42,8 @@ impl Worker {
         // SAFETY: `drive` returns only after the last line of the body.
         self.drive(|| unsafe { self.start_fiber(stack, body) });
         pool.calls.leave();
-        if pool.trouble.is_out_of_stacks.load(Relaxed) {
-            pool.trouble.is_out_of_stacks.store(false, Relaxed);
+        if pool.status.is_out_of_stacks.load(Relaxed) {
+            pool.status.is_out_of_stacks.store(false, Relaxed);
         }
         self.slots.empty_if_asked();
         if is_frame {

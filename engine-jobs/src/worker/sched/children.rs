@@ -76,7 +76,7 @@ impl Worker {
 
     /// Call as a child of this lineage starts here.
     #[inline]
-    pub(super) fn show_lineage(&self, lineage: Lineage) {
+    pub fn show_lineage(&self, lineage: Lineage) {
         let shown = Lineage(self.shared().lineage.load(Relaxed));
         let lineage = if self.queue.is_empty() { lineage } else { lineage.with(shown) };
         if lineage != shown {
@@ -140,6 +140,18 @@ impl Worker {
         Some(unsafe { JobRef::new(job) })
     }
 
+    pub(super) fn take_guest(&self) -> Option<JobRef> {
+        // SAFETY: it went in as a `JobRef`.
+        (self.number() > 0)
+            .then(|| self.pool().guests.take())?
+            .map(|job| unsafe { JobRef::new(job) })
+    }
+
+    #[inline]
+    pub(super) fn may_run(&self, lineage: Lineage) -> bool {
+        !lineage.is_guest() || self.number() > 0
+    }
+
     /// Whether a future that is woken here may run next, while its data is in this core's cache.
     #[inline]
     fn takes_wake(&self) -> bool {
@@ -180,12 +192,26 @@ impl Pool {
         }
     }
 
-    /// Queues a child for the join on `worker`, from a thread that is not one of the pool's.
-    pub fn spawn_from_outside(&self, job: JobRef, worker: usize) {
-        self.tell_ready(Ready::Child(ptr::from_ref(job.get()).addr()));
+    /// Queues a child for a certain worker, from any thread.
+    pub fn post_child(&self, job: JobRef, place: Placement) {
+        let worker = usize::from(place.worker);
         // SAFETY: it is a `JobRef`.
-        unsafe { self.workers[worker].inboxes[0].push(job.into_raw()) };
-        self.sleepers.wake_one(worker);
+        unsafe { self.workers[worker].inboxes[usize::from(place.tied)].push(job.into_raw()) };
+        // It may be asleep in a join, and then is not one of the sleepers.
+        if !self.sleepers.mailbox(worker).wake() {
+            self.wake_for(place);
+        }
+    }
+
+    /// Queues a job for any thread but the calling one. There must be another.
+    #[cold]
+    pub fn post_guest(&self, job: JobRef) {
+        // SAFETY: it is a `JobRef`.
+        unsafe { self.guests.push(job.into_raw()) };
+        let spawned = usize::from(self.limits.first_worker == 0)..self.limits.workers;
+        spawned
+            .into_iter()
+            .any(|worker| self.sleepers.is_idle(worker) && self.sleepers.mailbox(worker).wake());
     }
 
     /// Call after a `SeqCst` write of work for `place`.

@@ -191,7 +191,7 @@ impl Sleeper for Worker {
             return self.sees(Reach::Hidden);
         }
         // A search can be the last to leave a frame, and so wake this worker's own fiber.
-        if self.search_frame().is_some() || self.has_ready() {
+        if self.search_frames(false, |_| true).is_some() || self.has_ready() {
             self.pool().sleepers.mailbox(self.index()).wake();
         }
         self.steal.searches_again.take()

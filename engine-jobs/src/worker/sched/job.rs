@@ -66,7 +66,7 @@ impl Job {
     pub(super) fn descends_from(&self, ancestor: &JoinGroup) -> bool {
         // SAFETY: W3.
         let group = unsafe { self.group.as_ref() };
-        group.is_some_and(|it| ptr::eq(it, ancestor) || it.parent().descends_from(&ancestor.latch))
+        group.is_some_and(|group| group.is_within(ancestor))
     }
 
     #[inline]
@@ -128,9 +128,32 @@ impl JoinGroup {
         Self { latch: Latch::new(fiber, 0), parent, panic: AtomicPtr::default() }
     }
 
-    pub(super) fn parent(&self) -> &Activation<'_> {
+    pub fn parent(&self) -> &Activation<'_> {
         // SAFETY: W3.
         unsafe { self.parent.as_ref() }.expect("a job is running")
+    }
+
+    /// For a frame, whose latch starts at `count`. Unless it `is_nested`, its waiter may suspend at once.
+    #[inline]
+    pub fn of_frame(fiber: &Fiber, count: usize, is_nested: bool) -> Self {
+        let latch = if is_nested { Latch::new(fiber, count) } else { Latch::waited(fiber, count) };
+        Self { latch, ..Self::new(fiber) }
+    }
+
+    pub(super) fn is_within(&self, ancestor: &Self) -> bool {
+        ptr::eq(self, ancestor) || self.parent().descends_from(&ancestor.latch)
+    }
+
+    /// Lets its join, and those above it, suspend.
+    ///
+    /// # Safety
+    /// The caller is keeping its latch from its end.
+    #[inline]
+    pub unsafe fn note_wait(&self) {
+        // SAFETY: the caller's promise.
+        if unsafe { self.latch.note_wait() } {
+            self.parent().note_wait();
+        }
     }
 
     pub fn is_under_seal(&self) -> bool {
@@ -148,9 +171,7 @@ impl JoinGroup {
     pub(super) unsafe fn park_child(&self, park: Park, job: NonNull<Job>, worker: &Worker) {
         // SAFETY: the caller's promise; the child holds a count until it has been parked.
         unsafe {
-            if self.latch.note_wait() {
-                self.parent().note_wait();
-            }
+            self.note_wait();
             park(job, worker);
         }
     }
@@ -170,7 +191,7 @@ impl JoinGroup {
             return discard(unsafe { Box::from_raw(payload) });
         }
         self.parent().failures.fetch_add(1, Relaxed);
-        worker.pool().trouble.failures.fetch_add(1, Relaxed);
+        worker.pool().status.failures.fetch_add(1, Relaxed);
     }
 
     /// Passes the first panic on, if there was one. Every child must have ended.
@@ -184,7 +205,7 @@ impl JoinGroup {
     #[cold]
     fn resume_panic(&self, worker: &Worker) -> ! {
         self.parent().failures.fetch_sub(1, Relaxed);
-        worker.pool().trouble.failures.fetch_sub(1, Relaxed);
+        worker.pool().status.failures.fetch_sub(1, Relaxed);
         // SAFETY: `keep_panic` made the box, and it is taken once.
         panic::resume_unwind(*unsafe { Box::from_raw(self.panic.swap(ptr::null_mut(), Relaxed)) })
     }

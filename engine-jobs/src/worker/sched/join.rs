@@ -4,9 +4,11 @@
 
 use std::ptr;
 
-use super::job::{Job, JobRef, JoinGroup};
+use super::job::{Job, JoinGroup};
+use super::sources::Work;
 use super::worker::Worker;
 use crate::base::event::Event;
+use crate::base::shared_list::SharedList;
 use crate::base::threading::{scaled, spin_loop};
 use crate::worker::fiber::wait::{Awaited, Site, Wait, WaitOn};
 use crate::worker::idle::pacing::LOOK_PERIOD;
@@ -74,16 +76,27 @@ impl Worker {
             let mut job =
                 self.pop_if(|job| ptr::eq(job.group, group) || !latch.has_waited() && is_ours(job));
             if job.is_none() {
-                if (0..POLLS_BEFORE_STEALING).any(|_| is_over(left) || (spin_loop(), false).1) {
-                    return (!latch.is_paid(left)).then_some(left);
+                let has_post = || self.shared().inboxes.iter().any(SharedList::has_any);
+                let had_post = has_post();
+                job = self.take_posted_descendant(group);
+                for _ in 0..if job.is_none() { POLLS_BEFORE_STEALING } else { 0 } {
+                    if is_over(left) {
+                        return (!latch.is_paid(left)).then_some(left);
+                    } else if has_post() != had_post {
+                        break;
+                    }
+                    spin_loop();
                 }
-                job = self.dig_out(is_ours);
             }
-            let job = job.or_else(|| {
-                self.await_descendant(group, std::mem::take(&mut left), may_suspend, site)
-            });
-            if let Some(job) = job {
-                self.with_room(|| self.execute(job, || true));
+            let job = job
+                .or_else(|| self.take_posted_descendant(group))
+                .or_else(|| self.dig_out(is_ours));
+            let wait =
+                || self.await_descendant(group, std::mem::take(&mut left), may_suspend, site);
+            match job.map(Work::Job).or_else(wait) {
+                Some(Work::Job(job)) => self.with_room(|| self.execute(job, || true)),
+                Some(Work::HiddenJob(frame, place)) => self.with_room(|| frame.rescue(self, place)),
+                _ => {}
             }
         }
     }
@@ -95,19 +108,30 @@ impl Worker {
         left: isize,
         may_suspend: bool,
         site: Option<Site>,
-    ) -> Option<JobRef> {
+    ) -> Option<Work> {
         let (fiber, latch) = (self.fiber(), &group.latch);
         if !latch.prepare_to_park(left) {
             return None;
         }
-        let (mut found, mut misled_by, mut looked_at) = (None, 0, LOOK_PERIOD / 2);
+        let (mut found, mut misled_by, mut is_misled, mut looked_at) =
+            (None, 0, false, LOOK_PERIOD / 2);
         let look = |waited| {
             let is_thorough = waited >= looked_at + LOOK_PERIOD / 2;
             if is_thorough {
-                (looked_at, misled_by) = (waited, 0);
+                (looked_at, misled_by, is_misled) = (waited, 0, false);
             }
             if found.is_none() && !std::thread::panicking() {
-                found = self.steal_descendant(group, is_thorough, &mut misled_by);
+                let job = (self.take_posted_descendant(group))
+                    .or_else(|| self.steal_descendant(group, is_thorough, &mut misled_by))
+                    .or_else(|| {
+                        (!is_misled).then(|| self.steal_posted_descendant(group, &mut is_misled))?
+                    });
+                let hidden = || {
+                    is_thorough.then(|| self.rescue_graph_job(|frame| frame.is_within(group)))?
+                };
+                found = job
+                    .map(Work::Job)
+                    .or_else(|| hidden().map(|(frame, place)| Work::HiddenJob(frame, place)));
             }
             if found.is_some() || may_suspend && latch.has_waited() {
                 // SAFETY: this is its waiter.

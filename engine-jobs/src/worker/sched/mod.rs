@@ -9,6 +9,7 @@ mod block;
 mod call;
 mod children;
 mod execute;
+pub(super) mod frames;
 mod idle;
 pub(super) mod job;
 mod join;

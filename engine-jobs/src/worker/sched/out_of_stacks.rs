@@ -26,7 +26,7 @@ impl Worker {
             }
             if self.holds_up_work() {
                 self.counts().shortages.bump();
-                if pool.trouble.is_out_of_stacks.load(Relaxed)
+                if pool.status.is_out_of_stacks.load(Relaxed)
                     && !self.fail_newest_wait()
                     && let stack @ Some(_) = pool.memory.stacks.take_past_limit()
                 {

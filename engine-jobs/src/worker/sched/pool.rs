@@ -56,13 +56,14 @@ pub(crate) struct WorkerSeed {
     pub(super) stacks: Vec<Stack>,
 }
 
-/// What the watchdog and the workers tell each other.
+/// What the system and the workers tell each other.
 #[derive(Default)]
-pub(crate) struct Trouble {
+pub(crate) struct Status {
     /// Panics of children that their parents have yet to pass on.
     pub failures: AtomicUsize,
     /// Set once waiting for a free stack has proved useless.
     pub is_out_of_stacks: AtomicBool,
+    pub(super) is_shutting_down: AtomicBool,
 }
 
 pub(crate) struct Pool {
@@ -73,6 +74,7 @@ pub(crate) struct Pool {
     pub sleepers: Arc<Sleepers>,
     pub(super) wake_groups: Arc<PoolGroups>,
     pub batches: BatchQueues,
+    pub(super) guests: CachePadded<SharedList<Job>>,
     pub memory: CachePadded<Memory>,
     pub calls: Calls,
     pub observers: Arc<[Box<dyn Observer>]>,
@@ -81,12 +83,11 @@ pub(crate) struct Pool {
     pub named_workers: Vec<(&'static str, usize)>,
     /// One worker at a time looks for hidden children, and one for hidden graph jobs.
     pub(super) looks: CachePadded<[Throttle; 2]>,
-    pub trouble: Trouble,
+    pub status: Status,
     /// The system that it is part of.
     pub owner: OnceLock<Weak<dyn Any + Send + Sync>>,
     /// Runs on a worker when one of its jobs first waits.
     pub on_first_wait: OnceLock<Box<dyn Fn() + Send + Sync>>,
-    pub(super) is_shutting_down: AtomicBool,
 }
 
 impl Pool {
@@ -109,7 +110,7 @@ impl Pool {
         };
         let (seeds, workers): (Vec<_>, Vec<_>) = (0..limits.workers).map(worker).unzip();
         let sleepers = Arc::new(Sleepers::new(limits.workers));
-        let (looks, trouble, owner, on_first_wait, is_shutting_down) = Default::default();
+        let (looks, status, owner, on_first_wait, guests) = Default::default();
         let pool = Self {
             limits,
             serial: SERIAL.fetch_add(1, Relaxed),
@@ -123,10 +124,10 @@ impl Pool {
             pins,
             named_workers,
             looks,
-            trouble,
+            status,
             owner,
             on_first_wait,
-            is_shutting_down,
+            guests,
         };
         Ok((Arc::new(pool), seeds))
     }
@@ -165,7 +166,7 @@ impl Pool {
 
     /// Tells the spawned workers to return once their jobs have ended.
     pub fn shut_down(&self) {
-        self.is_shutting_down.store(true, Relaxed);
+        self.status.is_shutting_down.store(true, Relaxed);
         self.sleepers.interrupt_all();
     }
 }

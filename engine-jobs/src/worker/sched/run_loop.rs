@@ -123,6 +123,9 @@ impl Worker {
                 Some(first) => self.take_in_turn(first),
             };
             match work {
+                Some(Work::Job(job)) if !self.may_run(job.get().lineage()) => {
+                    self.pool().post_guest(job)
+                }
                 Some(Work::Job(job)) => self.execute(job, || !self.is_needed_by_fibers()),
                 Some(Work::Batch(batch)) => self.run_batch(batch),
                 Some(Work::HiddenJob(frame, place)) => frame.rescue(self, place),
@@ -164,7 +167,7 @@ impl Worker {
         };
         if self.fibers.read_mail(receive) {
             self.pool().wake_groups.deliver(self.index());
-            if self.pool().is_shutting_down.load(Relaxed) {
+            if self.pool().status.is_shutting_down.load(Relaxed) {
                 self.state.is_finishing.set(true);
             }
         }

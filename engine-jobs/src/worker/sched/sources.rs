@@ -1,7 +1,7 @@
 //! Every place where work can be. The order of picking, each question of the kind "is there work?"
 //! and the last look before sleep all follow from this one list.
 
-use super::batch_queues::FrameRef;
+use super::frames::FrameRef;
 use super::job::JobRef;
 use super::worker::{Turn, Worker};
 
@@ -10,12 +10,14 @@ use super::worker::{Turn, Worker};
 pub(super) enum Source {
     /// Its own queue of children, newest first.
     Children,
-    /// Woken futures that only it may poll.
+    /// Woken futures, and batches of nested frames, that only it may run.
     TiedInbox,
-    /// Woken futures that it polled last.
+    /// Woken futures that it polled last, and batches of nested frames that were planned for it.
     Inbox,
     /// Batches that are tied to it, that another worker declined, or that were planned for it.
     Batches,
+    /// Jobs that other threads have brought. The calling thread takes none, since it must be free to leave.
+    Guests,
     /// Jobs without a parent, if it has a feed of those.
     Feed,
     /// The children that other workers offer.
@@ -52,7 +54,7 @@ pub(super) enum Work {
 /// Gives the first result that `$try` has for a source. A loop would not be unrolled.
 macro_rules! first_of_all {
     ($try:expr) => {
-        first_of_all!($try; Children TiedInbox Inbox Batches Feed
+        first_of_all!($try; Children TiedInbox Inbox Batches Guests Feed
             Offers OthersInboxes OthersWakeGroups OthersBatches HiddenChildren HiddenGraphJobs)
     };
     ($try:expr; $($source:ident)+) => {{
@@ -73,9 +75,12 @@ impl Source {
     #[inline(always)]
     fn reach(self) -> Reach {
         match self {
-            Self::Children | Self::TiedInbox | Self::Inbox | Self::Batches | Self::Feed => {
-                Reach::Own
-            }
+            Self::Children
+            | Self::TiedInbox
+            | Self::Inbox
+            | Self::Batches
+            | Self::Guests
+            | Self::Feed => Reach::Own,
             Self::Offers | Self::OthersInboxes | Self::OthersWakeGroups | Self::OthersBatches => {
                 Reach::Stolen
             }
@@ -92,6 +97,7 @@ impl Source {
             Self::TiedInbox => worker.shared().inboxes[1].has_any(),
             Self::Inbox => worker.shared().inboxes[0].has_any(),
             Self::Batches => worker.has_own_batch(),
+            Self::Guests => worker.number() > 0 && pool.guests.has_any(),
             Self::Feed => worker.feed.as_ref().is_some_and(|feed| feed.has_work()),
             Self::Offers => pool.workers.iter().any(|other| other.victim.has_offer()),
             Self::OthersInboxes => pool.workers.iter().any(|other| other.inboxes[0].has_any()),
@@ -109,15 +115,16 @@ impl Source {
             Self::TiedInbox => worker.take_from_inbox(worker.index(), true).map(Work::Job),
             Self::Inbox => worker.take_from_inbox(worker.index(), false).map(Work::Job),
             Self::Batches => worker.take_own_batch().map(Work::Batch),
+            Self::Guests => worker.take_guest().map(Work::Job),
             Self::Feed => worker.feed.as_ref()?.take(worker, true).map(Work::Turn),
             Self::Offers => worker.steal_child().map(Work::Job),
             Self::OthersInboxes => worker.steal_future().map(Work::Job),
             Self::OthersWakeGroups => worker.deliver_for_another().then_some(Work::Arrived),
             Self::OthersBatches => worker.steal_batch().map(Work::Batch),
             Self::HiddenChildren => worker.rescue_children().then_some(Work::Arrived),
-            Self::HiddenGraphJobs => {
-                worker.rescue_graph_job().map(|(frame, place)| Work::HiddenJob(frame, place))
-            }
+            Self::HiddenGraphJobs => worker
+                .rescue_graph_job(|_| true)
+                .map(|(frame, place)| Work::HiddenJob(frame, place)),
         }
     }
 }

@@ -3,12 +3,13 @@
 
 use std::ptr::NonNull;
 
-use super::batch_queues::{FrameRef, Search};
+use super::frames::{FrameRef, Search};
 use super::job::{Job, JobRef, JoinGroup};
 use super::pool::WorkerShared;
 use super::worker::Worker;
 use crate::base::atomic::Relaxed;
 use crate::base::event::Event;
+use crate::base::shared_list::SharedList;
 use crate::worker::fiber::activation::Lineage;
 
 /// With more jobs than this, a queue is said to have descendants of any join.
@@ -70,12 +71,32 @@ impl Worker {
             (rescues && self.queue.rescue(victim, Some(&is_ours)))
                 .then(|| self.queue.pop_if(is_ours))?
         });
-        let from_outside = || is_thorough.then(|| self.shared().inboxes[0].take_if(is_ours))?;
-        let job = stolen
-            .map(|stolen| (self.show_queue(), self.count_steal(stolen)).1)
-            .or_else(from_outside)?;
+        let job = stolen.map(|stolen| (self.show_queue(), self.count_steal(stolen)).1)?;
         // SAFETY: it went into the queue as a `JobRef`.
         Some(unsafe { JobRef::new(job) })
+    }
+
+    /// Takes a descendant of `group` that has been posted to this worker.
+    pub(super) fn take_posted_descendant(&self, group: &JoinGroup) -> Option<JobRef> {
+        self.shared().inboxes.iter().rev().find_map(|inbox| Self::take_descendant(inbox, group))
+    }
+
+    /// The same for one that has been posted elsewhere. `is_misled` is set if there were only others.
+    pub(super) fn steal_posted_descendant(
+        &self,
+        group: &JoinGroup,
+        is_misled: &mut bool,
+    ) -> Option<JobRef> {
+        let others = self.pool().workers.iter().map(|other| &other.inboxes[0]);
+        let mut lists = others.chain([&*self.pool().guests]).filter(|list| list.has_any());
+        lists.find_map(|list| {
+            Self::take_descendant(list, group).or_else(|| (*is_misled = true, None).1)
+        })
+    }
+
+    fn take_descendant(list: &SharedList<Job>, group: &JoinGroup) -> Option<JobRef> {
+        // SAFETY: a job is valid while it is listed, and went in as a `JobRef`.
+        unsafe { list.take_if(|job| job.as_ref().descends_from(group)).map(|job| JobRef::new(job)) }
     }
 
     /// Call when other workers' jobs have been moved here.
@@ -86,7 +107,7 @@ impl Worker {
             // SAFETY: a job is valid while its queue shows it to us.
             let its_own = unsafe { job.as_ref() }.lineage();
             lineage = if seen > MOST_TRACED { Lineage::ANY } else { lineage.with(its_own) };
-            lineage != Lineage::ANY
+            !lineage.may_include(Lineage::ANY)
         });
         self.shared().lineage.store(lineage.0, Relaxed);
         self.share();
@@ -143,21 +164,31 @@ impl Worker {
 
     /// Whether every idle worker should search the frame, and at once.
     pub(super) fn search_is_urgent(&self) -> bool {
-        self.pool().limits.workers == 1 || self.pool().batches.is_urgent()
+        self.pool().limits.workers == 1 || self.pool().batches.urgent_frames.load(Relaxed) > 0
     }
 
-    pub(super) fn rescue_graph_job(&self) -> Option<(FrameRef, usize)> {
-        let pool = self.pool();
-        let is_due = pool.batches.hides_work()
-            && (self.search_is_urgent() || pool.looks[1].allows() && pool.batches.is_lingering());
-        is_due.then(|| self.search_frame())?
+    pub(super) fn rescue_graph_job(
+        &self,
+        wanted: impl Fn(&JoinGroup) -> bool,
+    ) -> Option<(FrameRef, usize)> {
+        let (pool, is_urgent) = (self.pool(), self.search_is_urgent());
+        let is_due = pool.batches.hides_work() && (is_urgent || pool.looks[1].allows());
+        is_due.then(|| self.search_frames(!is_urgent, wanted))?
     }
 
-    pub(super) fn search_frame(&self) -> Option<(FrameRef, usize)> {
-        let frame = self.pool().batches.hiding_frame()?;
-        let found = frame.runner().search(self);
-        self.steal.searches_again.set(found == Search::Again);
-        let Search::Found(place) = found else { return None };
-        Some((frame, place))
+    pub(super) fn search_frames(
+        &self,
+        is_patient: bool,
+        wanted: impl Fn(&JoinGroup) -> bool,
+    ) -> Option<(FrameRef, usize)> {
+        let hiding = &self.pool().batches.hiding;
+        let wanted = |group: &JoinGroup| wanted(group) && self.may_run(group.lineage());
+        self.steal.searches_again.set(false);
+        (0..hiding.count()).filter_map(|_| hiding.next(is_patient, wanted)).find_map(|frame| {
+            let found = frame.runner().search(self);
+            self.steal.searches_again.update(|again| again || found == Search::Again);
+            let Search::Found(place) = found else { return None };
+            Some((frame, place))
+        })
     }
 }

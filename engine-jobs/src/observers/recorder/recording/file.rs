@@ -80,7 +80,7 @@ impl Recording {
 
     /// Writes it in the form that [`Self::read`] takes.
     pub fn write(&self, mut writer: impl Write) -> io::Result<()> {
-        let body = postcard::to_stdvec(self).map_err(io::Error::other)?;
+        let body = postcard::to_vec(self).map_err(io::Error::other)?;
         check_size(body.len())?;
         let words = [VERSION, body.len() as u32, crc32fast::hash(&body)].map(u32::to_le_bytes);
         [MAGIC, words.as_flattened(), &body].into_iter().try_for_each(|part| writer.write_all(part))

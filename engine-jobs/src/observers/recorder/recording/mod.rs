@@ -62,7 +62,7 @@ pub struct Node {
 /// One run of a job. Between `start` and `end` it has a worker, except during its `waits`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
-    /// The label that is its name. A child has its parent's.
+    /// The label that is its name. A child has its parent's, unless it is a job of a nested frame.
     pub name: u32,
     /// Where it comes from.
     pub kind: Kind,
@@ -88,7 +88,7 @@ pub struct Job {
 pub enum Kind {
     /// This node of its frame's graph. A node that a failure skipped has no job.
     Node(u32),
-    /// A child of this earlier job: a spawned closure, one poll of a spawned future, or a half of a
+    /// A child of this earlier job: a spawned closure, one poll of a spawned future, a job of a nested frame, or a half of a
     /// `join` or loop that the parent did not simply run itself.
     Child(u32),
     /// A background job, one poll of a background future, or a child whose parent is not recorded.

@@ -1,0 +1,108 @@
+//! Borrowed work that another thread brings to the workers.
+#![allow(unsafe_code)]
+
+use std::ptr::{self, NonNull};
+
+use super::call::run_root;
+use super::job_system::Handle;
+use crate::background::Background;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::event::Origin;
+use crate::base::name::JobName;
+use crate::context::Cx;
+use crate::sync::ThisThread;
+use crate::worker::{
+    Activation, Cancel, CancelFlag, Inherited, Job, JobRef, Park, Rule, WaitQueue, Worker,
+};
+
+const NAME: &str = "enter";
+
+type Body<'a> = dyn FnMut(&Cx) -> Result<()> + Send + 'a;
+
+/// It stays on the stack of the thread that waits for it.
+#[repr(C)]
+struct Guest<'a> {
+    job: Job,
+    body: &'a mut Body<'a>,
+    shutdown: &'a CancelFlag,
+    result: Result<()>,
+    ended: WaitQueue,
+}
+
+impl Guest<'_> {
+    unsafe fn run(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
+        let (this, name) = (job.cast::<Self>().as_ptr(), JobName::from(NAME));
+        // SAFETY: its thread leaves it alone until the signal, after which nothing here touches it.
+        unsafe {
+            (*this).result = Cancel::with(Some((*this).shutdown), None, None, |cancel| {
+                let job = Activation::guest(Inherited {
+                    named: &name,
+                    cancel: Some(cancel),
+                    locals: None,
+                });
+                worker.show_lineage(job.lineage);
+                run_root(worker, job, |cx| {
+                    let _span = worker.span(|| Origin::Background);
+                    ((*this).body)(cx)
+                })
+            });
+            worker.counts().jobs.bump();
+            WaitQueue::update(&raw const (*this).ended, Rule::Positive, |_| Some(1));
+        }
+        None
+    }
+}
+
+impl Handle {
+    /// Runs `job` on the workers, beside the game's frames, and blocks this thread until it has ended. It
+    /// can borrow from this thread, and can [run a frame](Cx::run).
+    ///
+    /// None of it runs on the thread that built the system, so no frame waits for its end. With one worker
+    /// it runs as background work. Dropping the system cancels it. It fails inside a job, which has a `Cx`.
+    ///
+    /// ```
+    /// # use engine_jobs::JobSystem;
+    /// let jobs = JobSystem::new()?;
+    /// let handle = jobs.handle();
+    /// let baker = std::thread::spawn(move || {
+    ///     let mut texels = [0; 256];
+    ///     handle.enter(|cx| cx.for_each_mut(&mut texels, |_, i, texel| *texel = i))?;
+    ///     Ok(texels[200])
+    /// });
+    /// assert_eq!(baker.join().unwrap()?, 200);
+    /// # Ok::<(), engine_jobs::Error>(())
+    /// ```
+    pub fn enter<R: Send>(&self, job: impl FnOnce(&Cx) -> R + Send) -> Result<R> {
+        Worker::check_can_call()?;
+        let (mut job, mut value) = (Some(job), None);
+        let body = &mut |cx: &Cx| cx.with_large_stack(|cx| value = job.take().map(|job| job(cx)));
+        match self.0.upgrade() {
+            Some(system) if system.frames.limits.workers > 1 => visit(&system, body),
+            _ => self.in_the_background(body),
+        }?;
+        Ok(value.expect("the job has run"))
+    }
+
+    fn in_the_background(&self, body: &mut Body<'_>) -> Result<()> {
+        // SAFETY: only the lifetime changes. A thread's wait for the job ends only once its closure is gone.
+        let body =
+            unsafe { std::mem::transmute::<&mut Body<'_>, &'static mut Body<'static>>(body) };
+        self.background(NAME).spawn(body).wait(&ThisThread).flatten()
+    }
+}
+
+fn visit(system: &Background, body: &mut Body<'_>) -> Result<()> {
+    let too_late = || Err(Error::new(ErrorKind::Cancelled, "the system has been dropped"));
+    let run = |shutdown: &CancelFlag| {
+        let (job, ended) = (Job::new(Guest::run, ptr::null(), ptr::null()), WaitQueue::new(0));
+        let mut guest = Guest { job, body, shutdown, result: Ok(()), ended };
+        let place = NonNull::from(&mut guest);
+        // SAFETY: the body is `Send`, and the guest stays here until it has ended (W3).
+        unsafe {
+            system.frames.post_guest(JobRef::new(place.cast()));
+            (*place.as_ptr()).ended.block_thread(Rule::Positive, None);
+        }
+        guest.result
+    };
+    system.admit_guest(run).unwrap_or_else(too_late)
+}
