@@ -10,6 +10,7 @@ mod join;
 mod loops;
 #[cfg(feature = "rayon")]
 mod par_iter;
+mod per_worker;
 mod scope;
 mod scratch;
 mod spawner;
@@ -17,6 +18,7 @@ mod task;
 mod token;
 
 pub use group::Group;
+pub use per_worker::PerWorker;
 pub use scope::Scope;
 pub use scratch::FrameSlice;
 pub use task::Task;
