@@ -182,6 +182,13 @@ impl<'scope> Spawner<'scope> {
         result.expect("any panic has gone on")
     }
 
+    /// Whether at least `children` had lately not ended. Only the body of [`Self::run`] can tell.
+    #[inline]
+    pub fn has_unfinished(&self, children: usize) -> bool {
+        self.owners_thread.load(Relaxed) == thread_id()
+            && self.group.latch.count(self.owners_children.get()) >= children as isize
+    }
+
     /// Lets it be run again.
     pub fn reset(&self) {
         self.owners_children.set(0);
