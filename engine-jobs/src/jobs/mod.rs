@@ -2,6 +2,7 @@
 
 #[cfg(feature = "io")]
 mod blocking;
+mod filter_map;
 mod for_each_in;
 pub mod foreign;
 mod future;
