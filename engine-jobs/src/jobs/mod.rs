@@ -15,6 +15,7 @@ mod par_iter;
 mod per_worker;
 mod scope;
 mod scratch;
+mod sort;
 mod spawner;
 mod task;
 mod token;
