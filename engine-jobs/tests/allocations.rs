@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use engine_jobs::{
     CancelToken, Cx, FiberCounter, FiberEvent, FiberMutex, FiberSemaphore, FrameGraph, GraphCache,
-    JobSystem, Priority, access,
+    JobSystem, PerWorker, Priority, access,
 };
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
@@ -140,6 +140,25 @@ fn steady_allocations(mut frame: impl FnMut(&mut World)) -> usize {
     count
 }
 
+/// More values are kept in each frame than in any before it.
+fn allocations_of_the_algorithms(jobs: &mut JobSystem) -> usize {
+    const LEN: usize = 50_000;
+    let mut commands = PerWorker::new(|| Vec::with_capacity(LEN));
+    let mut kept = Vec::new();
+    let mut frame = |cx: &Cx, frame: usize| {
+        let key = |index| Some(index * 7919 % LEN).filter(|&key| key < 400 * frame);
+        cx.filter_map_into(0..LEN, &mut kept, |_, index| key(index));
+        cx.sort_unstable_by(&mut kept, usize::cmp);
+        cx.for_each_in(&kept, |cx, &key| commands.with(cx, |list| list.push(key)));
+        commands.with(cx, |_| commands.with(cx, |spare| spare.push(0)));
+        let recorded: usize = commands.iter_mut().map(|list| list.drain(..).count()).sum();
+        assert_eq!(recorded, 400 * frame + 1);
+    };
+    let mut run = |number| jobs.enter(|cx| frame(cx, number)).unwrap();
+    (0..8).for_each(&mut run);
+    allocations_in(|| (8..120).for_each(run))
+}
+
 #[test]
 fn a_warmed_up_frame_allocates_nothing() {
     // With one test thread, the harness runs the test itself.
@@ -184,6 +203,9 @@ fn a_warmed_up_frame_allocates_nothing() {
             jobs.run_declared(&mut cache, world, |graph| declare(graph, extra_jobs)).unwrap();
         });
         assert_eq!(redeclared, 0, "a redeclared graph on {workers} workers");
+
+        let algorithms = allocations_of_the_algorithms(&mut jobs);
+        assert_eq!(algorithms, 0, "the algorithms on {workers} workers");
 
         let mut jobs = builder().max_jobs(256).fixed_budget().build().unwrap();
         let first_call = allocations_in(|| jobs.enter(every_kind_of_wait).unwrap().unwrap());

@@ -1,6 +1,7 @@
 //! The library through its public API, at several worker counts and under a time limit.
 
 mod access;
+mod algorithms;
 mod background;
 mod budgets;
 mod cancel;
