@@ -11,6 +11,7 @@ pages!(
     readme: "../README.md",
     budgets: "budgets.md",
     coming_from: "coming-from.md",
+    composing: "composing.md",
     failures: "failures.md",
     futures: "futures.md",
     game_loop: "game-loop.md",

@@ -14,7 +14,7 @@ concurrency:
 
 env:
   # The oldest supported version. The compile-fail tests also hold its wording of errors.
-  RUSTUP_TOOLCHAIN: "1.95.0"
+  RUSTUP_TOOLCHAIN: "1.100.1"
 
 jobs:
   checks:

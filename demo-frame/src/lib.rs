@@ -1,7 +1,7 @@
 //! Lantern, a small game on engine-jobs: light up fish with a submarine's lamp, and lead them past
 //! the sharks.
 //!
-//! Start with `frame.rs`, which holds the whole frame as one graph.
+//! Start with `frame.rs`, which puts the whole frame together.
 
 #[macro_use]
 mod zones;

@@ -14,8 +14,8 @@ use serde_json::json;
 use winit::event_loop::EventLoop;
 
 use crate::game::Game;
-use crate::view::screen;
 use crate::view::timeline::Timeline;
+use crate::view::{Renderer, screen};
 use crate::{frame, window, zones};
 
 const HEADLESS_FRAMES: usize = 600;
@@ -66,7 +66,7 @@ pub fn run(options: &Options) -> Result<()> {
     let jobs = &mut started.jobs;
     let mut pipeline = frame::pipeline(Game::new(jobs, timeline))?;
 
-    pipeline.state().screen.start_timing();
+    pipeline.state().renderer.screen.start_timing();
     match display {
         Some(display) => window::play(display, jobs, &mut pipeline, frames)?,
         None => (0..frames).try_for_each(|_| frame::step(jobs, &mut pipeline))?,
@@ -77,12 +77,11 @@ pub fn run(options: &Options) -> Result<()> {
     let game = jobs.drain(&mut pipeline)?;
 
     // A short run can end before its assets have arrived.
-    jobs.enter(|cx| game.assets.receive(cx, true))??;
+    let Renderer { assets, bins, picture, .. } = &mut game.renderer;
+    jobs.enter(|cx| assets.receive(cx, true))??;
     if let Some(path) = &options.screenshot {
-        jobs.enter(|cx| {
-            game.picture.draw(cx, &game.bins, &game.assets, &game.scenery);
-            screen::save_png(cx, &game.picture, path)
-        })??;
+        jobs.enter(|cx| picture.draw(cx, bins, assets, &game.scenery))?;
+        jobs.enter(|cx| screen::save_png(cx, picture, path))??;
     }
     print_summary(game, jobs.workers(), options.json)?;
     zones::report();
@@ -96,12 +95,12 @@ fn open_display() -> Option<EventLoop<()>> {
 }
 
 fn print_summary(game: &Game, workers: usize, as_json: bool) -> Result<()> {
-    let times = &game.screen.frame_times;
+    let times = &game.renderer.screen.frame_times;
     let (frames, stats) = (times.len(), FrameStats::of(times).context("no frames ran")?);
     let fps = frames as f64 / times.iter().sum::<Duration>().as_secs_f64();
-    let [state, physics] =
-        [game.state_hash(), game.physics.state_hash()].map(|h| format!("{h:016x}"));
-    let saved = game.rules.score.saved;
+    let [state, physics] = [game.sim.state_hash(game.camera.centre), game.sim.physics.state_hash()]
+        .map(|h| format!("{h:016x}"));
+    let saved = game.sim.rules.score.saved;
     let mut out = std::io::stdout();
     if as_json {
         let summary = json!({

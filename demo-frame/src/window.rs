@@ -59,7 +59,7 @@ impl Controls {
     fn thrust(&self, game: &Game) -> Option<Vec2> {
         if self.is_pointing {
             let goal = game.camera.view().inverse().transform_point2(self.pointer);
-            return Some(((goal - game.physics.submarine()) / 3.0).clamp_length_max(1.0));
+            return Some(((goal - game.sim.physics.submarine()) / 3.0).clamp_length_max(1.0));
         }
         let held =
             STEERING.iter().filter(|(keys, _)| keys.iter().any(|key| self.keys.contains(key)));
@@ -83,18 +83,18 @@ impl App<'_> {
         let attributes = Window::default_attributes().with_title("Lantern").with_inner_size(size);
         let window = Rc::new(display.create_window(attributes)?);
         let game = self.pipeline.state();
-        game.input.pixels = pixels(window.inner_size());
+        game.pixels = pixels(window.inner_size());
         let surface = softbuffer::Context::new(window.clone())
             .and_then(|context| Surface::new(&context, window))
             .map_err(|error| anyhow!("cannot draw in the window: {error}"))?;
-        game.screen.surface = Some(surface);
+        game.renderer.screen.surface = Some(surface);
         Ok(())
     }
 
     fn frame(&mut self, now: Instant) -> Result<()> {
         let game = self.pipeline.state();
-        game.input.elapsed = (now - self.last_frame).as_secs_f32();
-        match (self.controls.thrust(game), &mut game.input.helm) {
+        game.elapsed = (now - self.last_frame).as_secs_f32();
+        match (self.controls.thrust(game), &mut game.sim.helm) {
             (None, None) => {}
             (thrust, helm) => helm.get_or_insert_default().thrust = thrust.unwrap_or_default(),
         }
@@ -117,7 +117,7 @@ impl App<'_> {
     }
 
     fn pulse(&mut self) {
-        self.pipeline.state().input.helm.get_or_insert_default().pulse = true;
+        self.pipeline.state().sim.helm.get_or_insert_default().pulse = true;
     }
 
     fn is_over(&self) -> bool {
@@ -133,7 +133,7 @@ impl ApplicationHandler for App<'_> {
     fn window_event(&mut self, _: &ActiveEventLoop, _: WindowId, event: WindowEvent) {
         match event {
             WindowEvent::CloseRequested => self.frames_left = 0,
-            WindowEvent::Resized(size) => self.pipeline.state().input.pixels = pixels(size),
+            WindowEvent::Resized(size) => self.pipeline.state().pixels = pixels(size),
             WindowEvent::Focused(false) => self.controls.keys.clear(),
             WindowEvent::KeyboardInput {
                 event: KeyEvent { physical_key: PhysicalKey::Code(key), state, repeat: false, .. },
@@ -170,7 +170,7 @@ impl ApplicationHandler for App<'_> {
         if self.outcome.is_ok() {
             self.outcome = self.jobs.drain(self.pipeline).map(drop).map_err(Into::into);
         }
-        self.pipeline.state().screen.surface = None;
+        self.pipeline.state().renderer.screen.surface = None;
     }
 }
 

@@ -2,7 +2,7 @@
 
 use engine_jobs::{FrameGraph, JobSystem, Result, access};
 
-pub struct Clock {
+struct Clock {
     dt: f32,
 }
 
@@ -14,7 +14,9 @@ mod physics {
     }
 
     /// The graph, and which bodies have hit the ground in this frame.
-    pub fn graph(clock: Value<super::Clock>) -> (FrameGraph<'static, Physics>, Value<Vec<usize>>) {
+    pub(crate) fn graph(
+        clock: Value<super::Clock>,
+    ) -> (FrameGraph<'static, Physics>, Value<Vec<usize>>) {
         let mut graph = FrameGraph::new();
         graph.job("fall").access((clock, access!(Physics: &mut height))).run(
             |cx, (clock, height)| {

@@ -45,7 +45,7 @@
 //! | compose it from modules, lists and other frames | [`FrameGraph::mount`], [`Value`], [`JobBuilder::run_each`], [`Cx::run`] |
 //! | vary it, and overlap frames | [`Decision`], [`SubgraphBuilder`], [`Pipeline`] |
 //! | work across frames | [`BackgroundJob`], [`Handle`] |
-//! | fork, join and loop inside a job | [`Cx`], [`Scope`], [`Group`] |
+//! | fork, join and loop inside a job | [`Cx`], [`Scope`], [`Group`], [`PerWorker`] |
 //! | run a C library's tasks | [`foreign`] |
 //! | wait | [`FiberCounter`], [`FiberEvent`], [`FiberAutoResetEvent`], [`FiberSemaphore`], [`FiberMutex`] |
 //! | stop early | [`CancelToken`], [`JobSystem::cancellable`] |

@@ -53,6 +53,8 @@ struct World {
     frame: usize,
     particles: Vec<f32>,
     energy: f32,
+    module: Option<Box<u64>>,
+    elements: Vec<u64>,
 }
 
 fn burn(micros: u64) {
@@ -100,6 +102,8 @@ fn declare(graph: &mut FrameGraph<'_, World>, extra_jobs: usize) {
     let sum = graph.job("sum").access(access!(World: &particles, &mut energy)).run(|cx, (p, e)| {
         *e = cx.reduce(0..p.len(), || 0.0, |_, i| p[i], |a, b| a + b);
     });
+    let list = graph.job("list").produce(|_, list: &mut Vec<u8>| list.resize(100, 0));
+    graph.job("read list").access(list).run(|_, list| assert_eq!(list.len(), 100));
     graph.job("waits").try_run(|cx| Ok(every_kind_of_wait(cx)?));
     let steps = graph.job("steps").access(access!(World: &frame)).decide(|_, frame| frame % 3);
     let steps = graph.job("if steps").run_if(steps).decide(|_| true);
@@ -128,8 +132,35 @@ fn declare(graph: &mut FrameGraph<'_, World>, extra_jobs: usize) {
     graph.job("present").main_thread().access(access!(World: &mut frame)).run(|_, n| *n += 1);
 }
 
+/// Declaring these allocates, so they are for compiled graphs.
+fn compose(graph: &mut FrameGraph<'_, World>) {
+    let frame = graph.share(access!(World: &frame));
+    let module = move || {
+        let mut graph = FrameGraph::new();
+        let [a, b] = [1, 20].map(|micros| {
+            graph.job("part").access(frame).produce(move |_, &frame, part| {
+                burn(if frame / 50 == 2 { micros } else { 0 });
+                *part = frame as u64;
+            })
+        });
+        graph
+            .job("sum")
+            .access((a, b, access!(u64: &mut self)))
+            .run(|_, (a, b, sum)| *sum += a + b);
+        graph
+    };
+    graph.mount("module", access!(World: &mut module), module()).add();
+    graph.job("elements").access(access!(World: &mut elements)).run_each(module);
+}
+
 fn new_world() -> World {
-    World { frame: 0, particles: vec![0.0; 20_000], energy: 0.0 }
+    World {
+        frame: 0,
+        particles: vec![0.0; 20_000],
+        energy: 0.0,
+        module: Some(Box::new(0)),
+        elements: vec![0; 5],
+    }
 }
 
 fn steady_allocations(mut frame: impl FnMut(&mut World)) -> usize {
@@ -180,6 +211,7 @@ fn a_warmed_up_frame_allocates_nothing() {
         let mut jobs = builder().build().unwrap();
         let mut graph = FrameGraph::new();
         declare(&mut graph, 0);
+        compose(&mut graph);
         let (mut frame, token) = (graph.compile().unwrap(), CancelToken::new());
         let compiled = steady_allocations(|world| match world.frame % 10 {
             9 => jobs.cancellable().token(&token).run(&mut frame, world).unwrap(),
@@ -206,6 +238,17 @@ fn a_warmed_up_frame_allocates_nothing() {
 
         let algorithms = allocations_of_the_algorithms(&mut jobs);
         assert_eq!(algorithms, 0, "the algorithms on {workers} workers");
+
+        let (handle, mut nested) = (jobs.handle(), FrameGraph::new());
+        nested.job("waits").try_run(|cx| Ok(every_kind_of_wait(cx)?));
+        let mut nested = nested.compile_send().unwrap();
+        let mut visit = |_| handle.enter(|cx| cx.run(&mut nested, &mut ())).unwrap().unwrap();
+        (0..100).for_each(&mut visit);
+        // With one worker, a guest starts a background job.
+        assert!(
+            workers == 1 || allocations_in(|| (0..50).for_each(visit)) == 0,
+            "a guest on {workers} workers"
+        );
 
         let mut jobs = builder().max_jobs(256).fixed_budget().build().unwrap();
         let first_call = allocations_in(|| jobs.enter(every_kind_of_wait).unwrap().unwrap());

@@ -13,8 +13,6 @@ const SCHOOLS: usize = 30;
 const FISH_IN_A_SCHOOL: usize = 200;
 pub const SPECIES: usize = 3;
 const SHARKS: usize = 4;
-/// How many agents one job takes.
-pub const BATCH: usize = 128;
 
 pub struct Position(pub Vec2);
 pub struct Velocity(pub Vec2);
@@ -75,12 +73,7 @@ fn for_each<Q: Query>(cx: &Cx, agents: &World, system: impl Fn(Q::Item<'_>) + Sy
 where
     for<'a> Q::Item<'a>: Send,
 {
-    let mut query = agents.query::<Q>();
-    cx.scope(|s| {
-        for batch in query.iter_batched(8 * BATCH as u32) {
-            s.spawn(|_| batch.for_each(&system));
-        }
-    });
+    cx.for_each_in(agents.query::<Q>().iter_batched(1024), |_, batch| batch.for_each(&system));
 }
 
 pub fn swim(cx: &Cx, agents: &World, dt: f32) {

@@ -3,14 +3,16 @@
 pub mod agents;
 mod box2d;
 pub mod clock;
-pub mod grid;
+mod grid;
 pub mod level;
 pub mod particles;
 pub mod physics;
 pub mod rules;
-pub mod steering;
+mod state;
+mod steering;
 
 pub use box2d::Solver;
+pub use state::Sim;
 
 /// A point spread evenly over the unit disc.
 pub fn in_disc(rng: &mut fastrand::Rng) -> glam::Vec2 {

@@ -4,12 +4,14 @@ use engine_jobs::{BoxError, Cx, FiberCounter};
 use glam::{Vec2, vec2};
 use hecs::{Batch, World};
 
-use super::agents::{BATCH, Charm, Fish, Position, Shark, Velocity};
+use super::agents::{Charm, Fish, Position, Shark, Velocity};
 use super::clock::Clock;
 use super::grid::{Grid, SIGHT};
 use super::level;
 use super::physics::{Hit, PULSE_RADIUS, Physics};
 
+/// How many fish one job steers.
+const BATCH: usize = 128;
 /// A ray reaches as far as the agent swims in this time.
 const LOOK_AHEAD: f32 = 0.55;
 const ELBOW_ROOM: f32 = 0.58;

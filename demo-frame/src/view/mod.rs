@@ -1,12 +1,15 @@
 //! The picture: culling makes sprites, which are sorted into tiles, drawn and presented.
 
-pub mod assets;
+mod assets;
 pub mod camera;
 pub mod cull;
 pub mod hud;
 mod paint;
+mod renderer;
 pub mod scenery;
 pub mod screen;
 pub mod sprite;
-pub mod tiles;
+mod tiles;
 pub mod timeline;
+
+pub use renderer::Renderer;

@@ -1,9 +1,9 @@
 //! Hands each kind of sprite to the rasteriser.
 
-use std::cell::RefCell;
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
+use engine_jobs::{Cx, PerWorker};
 use vello_cpu::kurbo::{Affine, BezPath, Circle, CircleSegment, Point, Rect, Shape as _, Vec2};
 use vello_cpu::peniko::{ImageQuality, ImageSampler};
 use vello_cpu::{
@@ -31,24 +31,22 @@ struct Kit {
     images: [Option<Arc<Pixmap>>; IMAGES],
 }
 
-thread_local! {
-    /// All the jobs of a worker share it, which is safe as painting never waits.
-    static KIT: RefCell<Kit> = RefCell::new(Kit {
-        context: RenderContext::new(TILE.x as u16, TILE.y as u16),
-        path: BezPath::new(),
-        images: Default::default(),
-    });
-}
+static KITS: PerWorker<Kit> = PerWorker::new(|| Kit {
+    context: RenderContext::new(TILE.x as u16, TILE.y as u16),
+    path: BezPath::new(),
+    images: Default::default(),
+});
 
 /// Draws `sprites` on the tile whose top left corner is at `origin` on screen.
 pub fn tile(
+    cx: &Cx,
     pixmap: &mut Pixmap,
     origin: glam::Vec2,
     sprites: &[Sprite],
     assets: &Assets,
     scenery: &Scenery,
 ) {
-    KIT.with_borrow_mut(|Kit { context, path, images }| {
+    KITS.with(cx, |Kit { context, path, images }| {
         for (own, shared) in images.iter_mut().zip(&assets.images).filter(|(own, _)| own.is_none())
         {
             *own = shared.get().cloned().map(Arc::new);

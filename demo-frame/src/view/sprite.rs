@@ -65,7 +65,7 @@ pub struct Sprite {
 pub struct Layer {
     pub sprites: Vec<Sprite>,
     view: Affine2,
-    pixels: Vec2,
+    pub pixels: Vec2,
 }
 
 impl Layer {
@@ -104,23 +104,4 @@ pub fn turned(centre: Vec2, axis: Vec2) -> Affine2 {
 /// Places a shape at `centre`, upright and scaled by `scale`.
 pub fn stretched(centre: Vec2, scale: Vec2) -> Affine2 {
     Affine2::from_cols(Vec2::X * scale.x, Vec2::Y * scale.y, centre)
-}
-
-/// One frame's sprites. This is the copy that lets the next frame's simulation start.
-#[derive(Default)]
-pub struct Scene {
-    pub pixels: UVec2,
-    pub water: Layer,
-    pub agents: Layer,
-    pub bodies: Layer,
-    pub ground: Layer,
-    pub particles: Layer,
-    pub hud: Layer,
-}
-
-impl Scene {
-    pub fn back_to_front(&self) -> impl Iterator<Item = &Sprite> {
-        let Self { pixels: _, water, agents, bodies, ground, particles, hud } = self;
-        [water, agents, bodies, ground, particles, hud].into_iter().flat_map(|layer| &layer.sprites)
-    }
 }

@@ -7,7 +7,7 @@ use vello_cpu::Pixmap;
 use super::assets::Assets;
 use super::paint;
 use super::scenery::Scenery;
-use super::sprite::{Scene, Sprite};
+use super::sprite::{Layer, Sprite};
 
 /// Smaller tiles share out more evenly, but more sprites straddle them and are drawn twice.
 pub const TILE: UVec2 = uvec2(160, 80);
@@ -39,11 +39,11 @@ impl<T> Tiles<T> {
 
 impl Bins {
     /// Copies each sprite to every tile that it may touch.
-    pub fn sort(&mut self, scene: &Scene) {
-        self.resize(scene.pixels, Vec::new);
+    pub fn sort(&mut self, back_to_front: &[&Layer]) {
+        self.resize(back_to_front[0].pixels.as_uvec2(), Vec::new);
         self.tiles.iter_mut().for_each(Vec::clear);
         let counts = self.counts();
-        for sprite in scene.back_to_front() {
+        for sprite in back_to_front.iter().flat_map(|layer| &layer.sprites) {
             let [first, last] =
                 sprite.bounds.map(|corner| (corner.as_uvec2() / TILE).min(counts - 1));
             for row in first.y..=last.y {
@@ -59,10 +59,10 @@ impl Picture {
     pub fn draw(&mut self, cx: &Cx, bins: &Bins, assets: &Assets, scenery: &Scenery) {
         self.resize(bins.pixels, || Pixmap::new(TILE.x as u16, TILE.y as u16));
         let columns = self.counts().x;
-        cx.for_each_mut(&mut self.tiles, |_, index, pixmap| {
+        cx.for_each_mut(&mut self.tiles, |cx, index, pixmap| {
             zone!("draw a tile");
             let origin = uvec2(index as u32 % columns, index as u32 / columns) * TILE;
-            paint::tile(pixmap, origin.as_vec2(), &bins.tiles[index], assets, scenery);
+            paint::tile(cx, pixmap, origin.as_vec2(), &bins.tiles[index], assets, scenery);
         });
     }
 }

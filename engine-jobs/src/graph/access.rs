@@ -168,6 +168,16 @@ macro_rules! field {
 field!(Read, false, Sync,);
 field!(Write, true, Send, mut);
 
+impl<'a, F: Fields<'a>, const N: usize> Fields<'a> for [F; N] {
+    type Refs = [F::Refs; N];
+
+    #[inline]
+    unsafe fn borrow(self, state: *mut u8) -> Self::Refs {
+        // SAFETY: the caller's promise.
+        self.map(|fields| unsafe { fields.borrow(state) })
+    }
+}
+
 macro_rules! tuples {
     ($last:ident) => {};
     ($first:ident $($rest:ident)+) => {

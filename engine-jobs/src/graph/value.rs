@@ -81,16 +81,18 @@ impl<'a, T> Fields<'a> for InSlot<T> {
     }
 }
 
-/// What a job can name in [`access`](JobBuilder::access): an [`access!`](crate::access), a [`Value`], or a
-/// tuple of up to eight of those. It receives them in the same shape.
-#[diagnostic::on_unimplemented(
-    message = "a job of a graph over `{S}` cannot access `{Self}`",
-    label = "expected `access!({S}: ...)`, a `Value`, or a tuple of those",
-    note = "to give a module a part of the game's state, pass it the `Value` from `graph.share(...)`"
-)]
+/// What a job can name in [`access`](JobBuilder::access): an [`access!`](crate::access), a [`Value`], an array
+/// of those, or a tuple of up to eight. It receives them in the same shape.
 pub trait Inputs<S>: sealed::Inputs<S> {}
 
+impl<S, I: sealed::Inputs<S>> Inputs<S> for I {}
+
 mod sealed {
+    #[diagnostic::on_unimplemented(
+        message = "a job of a graph over `{S}` cannot access `{Self}`",
+        label = "expected `access!({S}: ...)`, a `Value`, or a tuple of those",
+        note = "to give a module a part of the game's state, pass it the `Value` from `graph.share(...)`"
+    )]
     pub trait Inputs<S> {
         type Fields;
 
@@ -98,8 +100,6 @@ mod sealed {
         fn declare(self, graph: &mut super::FrameGraph<'_, S>) -> Self::Fields;
     }
 }
-
-impl<S, A> Inputs<S> for Access<S, A> {}
 
 impl<S, A> sealed::Inputs<S> for Access<S, A> {
     type Fields = A;
@@ -113,8 +113,6 @@ impl<S, A> sealed::Inputs<S> for Access<S, A> {
     }
 }
 
-impl<S, T> Inputs<S> for Value<T> {}
-
 impl<S, T> sealed::Inputs<S> for Value<T> {
     type Fields = InSlot<T>;
 
@@ -126,11 +124,17 @@ impl<S, T> sealed::Inputs<S> for Value<T> {
     }
 }
 
+impl<S, I: Inputs<S>, const N: usize> sealed::Inputs<S> for [I; N] {
+    type Fields = [I::Fields; N];
+
+    fn declare(self, graph: &mut FrameGraph<'_, S>) -> Self::Fields {
+        self.map(|input| input.declare(graph))
+    }
+}
+
 macro_rules! tuples {
     ($last:ident) => {};
     ($first:ident $($rest:ident)+) => {
-        impl<S, $first: Inputs<S>, $($rest: Inputs<S>),+> Inputs<S> for ($first, $($rest),+) {}
-
         impl<S, $first: Inputs<S>, $($rest: Inputs<S>),+> sealed::Inputs<S> for ($first, $($rest),+) {
             type Fields = ($first::Fields, $($rest::Fields),+);
 

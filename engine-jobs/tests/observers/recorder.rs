@@ -208,3 +208,21 @@ fn settings_that_make_no_sense_are_named() {
     let (_jobs, taken) = recorded(JobSystem::builder(), 1, 1 << 20);
     assert!(refusal(taken).contains("only one system"));
 }
+
+check!(fn a_nested_frame_is_part_of_the_games_frame(builder: Builder in ANY) {
+    let (mut jobs, recorder) = recorded(builder, 5, 8 << 20);
+    let (mut graph, mut room) = (FrameGraph::new(), FrameGraph::new());
+    let first = room.job("first").run(|_| {});
+    room.job("second").after(first).run(|_| {});
+    let mut room = room.compile_send().unwrap();
+    graph.job("outer").try_run(move |cx| Ok((0..3).try_for_each(|_| cx.run(&mut room, &mut ()))?));
+    jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
+
+    let recording = snapshot(&recorder);
+    let [outer, first, second] = ["outer", "first", "second"].map(|name| named(&recording, name));
+    assert_eq!((recording.frames.len(), first.len(), second.len()), (1, 3, 3));
+    for ((first, _), (_, second)) in first.into_iter().zip(second) {
+        assert_eq!((second.frame, second.readied_by), (Some(0), Cause::Job(first)));
+        assert_eq!(second.kind, Kind::Child(outer[0].0));
+    }
+});

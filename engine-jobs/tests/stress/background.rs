@@ -25,7 +25,13 @@ impl Errand {
         if is_for_main_thread {
             builder = builder.main_thread();
         }
-        let rules = Rules { cancellable: true, background: true, local: None, ..turn.rules };
+        let rules = Rules {
+            cancellable: true,
+            background: true,
+            is_guest: false,
+            local: None,
+            ..turn.rules
+        };
         let (shared, dice, fate) = (turn.shared.clone(), turn.dice.fork(), Arc::<Fate>::default());
         let claim = Fate::issue(fate.clone());
         let job = if turn.dice.bool() || endless && (is_for_main_thread || shared.may_lack_fibers())

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use engine_jobs::{CancelToken, Cx, ErrorKind, FiberCounter, FiberEvent, Group};
 
+use crate::composed;
 use crate::setting::Budget;
 use crate::turn::{Claim, Fate, OnDrop, Outcome, Planned, Turn};
 use crate::waits::drift;
@@ -19,7 +20,9 @@ pub fn any(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
     if turn.shared.crowd_is_due.swap(false, Relaxed) {
         return meet(cx, turn, CROWD);
     }
-    match turn.dice.u8(..20) {
+    match turn.dice.u8(..23) {
+        20 | 21 => composed::frame(cx, turn),
+        22 => composed::algorithms(cx, turn),
         0..4 => scope(cx, turn),
         4 => meet(cx, turn, MOST_CHILDREN),
         5..8 => join(cx, turn),

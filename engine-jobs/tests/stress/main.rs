@@ -13,6 +13,7 @@
 //! The checks on memory are of the whole process, so this program has only one test.
 
 mod background;
+mod composed;
 mod declare;
 mod exclusive;
 mod families;

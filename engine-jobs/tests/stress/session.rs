@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use engine_jobs::{
-    CancelToken, Cancellable, ErrorKind, FrameGraph, GraphCache, JobSystem, ThisThread,
+    CancelToken, Cancellable, ErrorKind, FrameGraph, GraphCache, JobSystem, ThisThread, access,
 };
 use fastrand::Rng;
 
@@ -17,7 +17,7 @@ use crate::model::{self, Terms};
 use crate::pairing::Pairing;
 use crate::setting::{Budget, Setting};
 use crate::shape::{MOST_REPEATS, Node, random_nodes};
-use crate::turn::{Planned, Shared, Turn};
+use crate::turn::{Planned, Rules, Shared, Turn};
 use crate::watch::{self, Sighting};
 
 /// Far above what any frame needs. A pool that lost one item in many frames would pass them.
@@ -66,7 +66,9 @@ impl Session<'_> {
         if self.cast.shared.budget == Budget::Starved {
             self.liveliness = 16;
         }
-        match self.dice.u8(..10) {
+        match self.dice.u8(..13) {
+            10 | 11 => self.mounted_and_nested(frames),
+            12 => self.beside_a_guest(frames),
             0..5 => self.compiled(frames),
             5 | 6 => self.redeclared(frames),
             7 | 8 => self.pipelined(frames),
@@ -162,6 +164,43 @@ impl Session<'_> {
         for _ in 0..frames {
             self.checked_frame(&nodes, &mut world, |call, world| call.run(&mut frame, world));
         }
+    }
+
+    fn mounted_and_nested(&mut self, frames: u64) {
+        let (nodes, mut module, mut world) = (self.shape(16), FrameGraph::new(), World::default());
+        declare(&mut module, self.cast, &nodes);
+        let mut graph = FrameGraph::new();
+        graph.mount("world", access!((u8, Box<World>): &mut 1), module).add();
+        let mut frame = graph.compile().unwrap();
+        for _ in 0..frames {
+            self.checked_frame(&nodes, &mut world, |call, world| {
+                let mut outer = (0, Box::new(std::mem::take(world)));
+                let result = call.enter(|cx| cx.run(&mut frame, &mut outer));
+                *world = *outer.1;
+                result.flatten()
+            });
+        }
+    }
+
+    fn beside_a_guest(&mut self, frames: u64) {
+        let (handle, shared, mut dice) = (self.jobs.handle(), self.cast.shared, self.dice.fork());
+        let (rules, visits) = (
+            Rules { is_guest: true, ..Rules::default() },
+            if shared.may_lack_fibers() { 0 } else { frames / 4 },
+        );
+        thread::scope(|s| {
+            let guest = s.spawn(move || {
+                for _ in 0..visits {
+                    let turn = Turn { shared, rules, dice: dice.fork() };
+                    handle.enter(|cx| turn.act(cx)).unwrap().unwrap();
+                }
+            });
+            self.compiled(frames);
+            // It may be waiting for a background job that is for the main thread.
+            while !guest.is_finished() {
+                self.jobs.pump(Duration::from_micros(100)).unwrap();
+            }
+        });
     }
 
     fn redeclared(&mut self, frames: u64) {

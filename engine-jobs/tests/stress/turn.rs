@@ -79,6 +79,8 @@ pub struct Rules {
     /// An ancestor holds a shared lock, so taking one could be a real deadlock.
     pub locked: bool,
     pub background: bool,
+    /// Another thread has brought it, so it belongs to no frame.
+    pub is_guest: bool,
     pub depth: u8,
     /// The job-local value that must be in sight.
     pub local: Option<u64>,

@@ -40,7 +40,7 @@ pub fn any(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
         77 => {
             let fence = outside_fence(turn);
             let sealed = |cx: &Cx| cx.yield_now().and_then(|()| fence.wait(cx));
-            turn.waited(if turn.rules.depth % 2 == 0 {
+            turn.waited(if turn.rules.depth.is_multiple_of(2) {
                 fence.wait(&ThisThread)
             } else {
                 Cx::with_current(sealed).unwrap()
@@ -123,7 +123,7 @@ fn past_turnstile(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
 fn use_scratch(cx: &Cx, turn: &mut Turn<'_>) -> Outcome {
     let (mark, len) = (turn.dice.u64(..), turn.dice.usize(..100));
     let slice = cx.frame_slice(std::iter::repeat_n(mark, len));
-    assert_eq!(slice.is_err(), cx.worker() >= turn.shared.workers);
+    assert_eq!(slice.is_err(), cx.worker() >= turn.shared.workers || turn.rules.is_guest);
     cx.scratch(|arena| {
         let marks = arena.alloc_slice_fill_copy(len, mark);
         turn.waited(cx.yield_now())?;

@@ -92,7 +92,7 @@ check! {
         let mut pipeline = Box::new(declare().pipeline(Boxed::default(), 3).unwrap());
         for _ in 0..60 {
             jobs.step(&mut pipeline).unwrap();
-            pipeline = Box::new(*pipeline);
+            pipeline = std::iter::once(*pipeline).map(Box::new).next().unwrap();
         }
         assert_eq!(jobs.drain(&mut pipeline).unwrap().shown, expected);
     }

@@ -95,7 +95,10 @@ check! {
         let (go, token) = (FiberEvent::new(), CancelToken::new());
         let nested = |cx: &Cx| {
             let (mut graph, home) = (FrameGraph::new(), thread::current().id());
-            graph.job("future").run_async(async || Ok(go.wait_async().await));
+            graph.job("future").run_async(async || {
+                go.wait_async().await;
+                Ok(())
+            });
             graph.job("local").main_thread().run(|_| assert_eq!(thread::current().id(), home));
             cx.run(&mut graph.compile()?, &mut ())
         };

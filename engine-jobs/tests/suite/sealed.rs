@@ -76,7 +76,10 @@ check!(fn the_unsafe_form_suspends(builder: Builder in ANY) {
 
 check!(fn a_sealed_wait_for_a_lock_that_is_held_on_its_thread_is_a_deadlock(builder: Builder in ANY) {
     let (lock, mut graph) = (FiberMutex::new(()), FrameGraph::new());
-    graph.job("holder").main_thread().try_run(|cx| Ok((lock.lock(cx)?, cx.sleep(ms(20))?).1));
+    graph.job("holder").main_thread().try_run(|cx| {
+        let _held = lock.lock(cx)?;
+        Ok(cx.sleep(ms(20))?)
+    });
     graph.job("callback").main_thread().try_run(|_| Ok(Cx::with_current(|cx| lock.lock(cx).map(drop)).unwrap()?));
     let error = builder.stall_after(ms(200)).build().unwrap().run(&mut graph.compile().unwrap(), &mut ()).unwrap_err();
     assert!(["holder", "with_current_unchecked"].iter().all(|word| error.to_string().contains(word)), "{error}");

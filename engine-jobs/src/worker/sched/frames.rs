@@ -86,8 +86,11 @@ impl HidingFrames {
     /// Lists `runner` during `run`, which must not unwind.
     pub(super) fn with(&self, runner: &dyn FrameRunner, run: impl FnOnce()) {
         // SAFETY: only the lifetime changes, and the entry is removed below.
-        let runner =
-            unsafe { std::mem::transmute::<NonNull<dyn FrameRunner + '_>, _>(runner.into()) };
+        let runner = unsafe {
+            std::mem::transmute::<NonNull<dyn FrameRunner + '_>, NonNull<dyn FrameRunner>>(
+                runner.into(),
+            )
+        };
         let entry = Entry { links: Links::default(), runner, was_seen: Cell::new(false) };
         // SAFETY: it stays in this frame until it has been removed.
         self.entries.with(|entries| unsafe {
