@@ -28,7 +28,7 @@ use crate::base::spans::{self, Span};
 use crate::base::threading::{Mutex, now};
 use crate::context::Cx;
 use crate::worker::{
-    Activation, Awaited, FrameRunner, JoinGroup, Named, Placement, Search, Worker,
+    Activation, Awaited, FrameRunner, JoinGroup, Latch, Named, Placement, Search, Worker,
 };
 
 /// Cursors this many words apart are in cache lines of their own.
@@ -195,7 +195,7 @@ impl Run<'_> {
         let start = || {
             let mut local = WorkerRun::new(worker);
             plan.roots().iter().for_each(|&batch| run.make_ready(&mut local, batch as usize));
-            -1 - run.run_batches(local) as isize
+            1 + run.run_batches(local)
         };
         let wait = |awaited, own_counts| match progress.pending.is_empty() {
             true => worker.wait_for(&run.group.latch, own_counts, awaited, None),
@@ -203,12 +203,15 @@ impl Run<'_> {
         };
         if is_nested {
             worker.watching(&run, hides_work, || {
-                let left = worker.join_until_a_wait(&run.group, start(), None);
+                // Paid at once, since a search can enter for as long as the latch is above zero (W6).
+                // SAFETY: the counts are ours, and so is the latch.
+                unsafe { Latch::count_down(&run.group.latch, start()) };
+                let left = worker.join_until_a_wait(&run.group, 0, None);
                 left.into_iter().for_each(|left| wait(Awaited::Children, left));
             });
         } else {
             let own = || {
-                let left = start();
+                let left = -(start() as isize);
                 worker.await_own_frame(|| wait(Awaited::Frame, left));
             };
             let shape = (progress.arrived.len(), plan.longest_gap);
