@@ -47,6 +47,7 @@
 //! | work across frames | [`BackgroundJob`], [`Handle`] |
 //! | fork, join and loop inside a job | [`Cx`], [`Scope`], [`Group`], [`PerWorker`] |
 //! | run a C library's tasks | [`foreign`] |
+//! | run game code from a dynamic library | [`Link`] |
 //! | wait | [`FiberCounter`], [`FiberEvent`], [`FiberAutoResetEvent`], [`FiberSemaphore`], [`FiberMutex`] |
 //! | stop early | [`CancelToken`], [`JobSystem::cancellable`] |
 //! | find out what happened | [`Error`], [`Report`], [`Stats`], [`Observer`] |
@@ -77,6 +78,7 @@ mod worker;
 pub use background::{BackgroundBuilder, BackgroundJob, Pumped};
 pub use base::error::{BoxError, Error, ErrorKind, Result};
 pub use base::event::{Event, GraphView, Observer, Origin, Ready, RunId};
+pub use base::link::Link;
 pub use base::name::JobName;
 /// The arena crate behind [`Cx::scratch`].
 pub use bumpalo;

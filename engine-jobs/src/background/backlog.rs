@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock, Weak};
 
 use crate::base::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Relaxed, SeqCst};
-use crate::base::error::discard;
 use crate::base::threading::Mutex;
 use crate::worker::{CancelFlag, Pool, RootJob, Rule, TaskSet, WaitQueue};
 
@@ -147,8 +146,6 @@ impl Backlog {
             if is_ours {
                 return Some(entry);
             }
-            // It may hold the last reference to a result, whose destructor is the user's.
-            discard(entry);
         }
         None
     }

@@ -3,7 +3,6 @@
 
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe};
-use std::pin::Pin;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, Waker};
@@ -32,33 +31,46 @@ impl Schedule for Requeue {
         // SAFETY: the task is ours until the job is queued.
         let entry = unsafe { this.as_ref() }.0.clone();
         entry.backlog().push_woken(entry.clone());
-        discard(entry);
     }
 }
 
-enum Body<T> {
-    Closure(Box<dyn FnOnce(&Cx) -> T + Send>),
-    Future(Pin<Box<dyn Future<Output = T> + Send>>),
+/// Runs a closure, or polls a future, and leaves any value where the job's handle finds it. It is all of a
+/// job that may be code of a dynamic library, and is dropped before the job counts as ended.
+type Body = Box<dyn FnMut(&Cx, &Waker) -> Poll<Result<()>> + Send>;
+
+type Output<T> = Arc<Mutex<Option<T>>>;
+
+fn body_of<T: Send + 'static>(
+    output: Output<T>,
+    mut advance: impl FnMut(&Cx, &Waker) -> Poll<T> + Send + 'static,
+) -> Body {
+    Box::new(move |cx, waker| {
+        let advance = || advance(cx, waker).map(|value| *output.lock() = Some(value));
+        panic::catch_unwind(AssertUnwindSafe(advance)).map_or_else(
+            |payload| Poll::Ready(Err(Error::from_panic(payload))),
+            |polled| polled.map(Ok),
+        )
+    })
 }
 
-struct Shared<T> {
+struct Shared {
     name: JobName,
     service: Weak<Background>,
     backlog: Arc<Backlog>,
     urgency: Urgency,
     is_queued: AtomicBool,
     cancel: Arc<CancelFlag>,
-    body: Mutex<Option<Body<T>>>,
+    body: Mutex<Option<Body>>,
     /// For a future. Whoever clears `is_queued` owns the task.
     task: Mutex<Option<Task<Requeue>>>,
     waker: OnceLock<Waker>,
-    result: Mutex<Option<Result<T>>>,
+    result: Mutex<Option<Result<()>>>,
     ended: WaitQueue,
 }
 
-impl<T> Shared<T> {
+impl Shared {
     /// For whoever has the job to run.
-    fn end(&self, result: Result<T>) {
+    fn end(&self, result: Result<()>) {
         let (unrun, task) = (self.body.lock().take(), self.task.lock().take());
         discard(unrun);
         // SAFETY: we own it, and it is on the heap.
@@ -71,38 +83,31 @@ impl<T> Shared<T> {
         self.backlog.live.signal(Rule::Zero, |live| live.checked_sub(1));
     }
 
-    fn advance(&self, cx: &Cx) -> Poll<T> {
-        let body = self.body.lock().take();
-        match body.expect("a queued job has its body") {
-            Body::Closure(job) => Poll::Ready(job(cx)),
-            Body::Future(mut future) => {
-                let waker = self.waker.get().expect("a future has a waker");
-                let polled = future.as_mut().poll(&mut Context::from_waker(waker));
-                *self.body.lock() = Some(Body::Future(future));
-                polled
-            }
-        }
+    fn advance(&self, cx: &Cx) -> Poll<Result<()>> {
+        let mut body = self.body.lock().take().expect("a queued job has its body");
+        let polled = body(cx, self.waker.get().unwrap_or(Waker::noop()));
+        *self.body.lock() = Some(body);
+        polled
     }
 
     /// Returns whether the job has ended.
     fn take_turn(&self, worker: &Worker, cancel: &Cancel<'_>) -> bool {
         let span = worker.span(|| Origin::Background);
-        let advance = || panic::catch_unwind(AssertUnwindSafe(|| self.advance(Cx::of(worker))));
-        match (!self.cancel.is_set()).then(advance) {
+        match (!self.cancel.is_set())
+            .then(|| worker.on_thread_stack_if_free(|| self.advance(Cx::of(worker))))
+        {
             None => self.end(Err(Error::cancelled())),
-            Some(Err(payload)) => self.end(Err(Error::from_panic(payload))),
-            Some(Ok(Poll::Ready(value))) if cancel.hides_a_loss() => {
-                discard(value);
-                self.end(Err(Error::lost_futures()));
+            Some(Poll::Ready(Ok(()))) if cancel.hides_a_loss() => {
+                self.end(Err(Error::lost_futures()))
             }
-            Some(Ok(Poll::Ready(value))) => self.end(Ok(value)),
-            Some(Ok(Poll::Pending)) => return (span.map(|span| span.end(true)), false).1,
+            Some(Poll::Ready(result)) => self.end(result),
+            Some(Poll::Pending) => return (span.map(|span| span.end(true)), false).1,
         }
         true
     }
 }
 
-impl<T> RootJob for Shared<T> {
+impl RootJob for Shared {
     fn run(self: Arc<Self>, worker: &Worker) {
         let urgency = Local { value: &self.urgency, outer: None };
         let has_ended = Cancel::with(Some(&self.cancel), None, None, |cancel| {
@@ -119,12 +124,10 @@ impl<T> RootJob for Shared<T> {
             // SAFETY: we have just polled it.
             unsafe { task.park(worker) };
         }
-        // This may be the result's last owner.
-        discard(self);
     }
 }
 
-impl<T: Send> Entry for Shared<T> {
+impl Entry for Shared {
     fn is_queued(&self) -> &AtomicBool {
         &self.is_queued
     }
@@ -140,6 +143,16 @@ impl<T: Send> Entry for Shared<T> {
     fn drop_unrun(&self) {
         self.end(Err(Error::cancelled()));
         self.leave_backlog();
+    }
+}
+
+/// Starts jobs with the code of the copy of this crate that made it.
+#[derive(Clone, Copy)]
+pub(crate) struct Starter(fn(BackgroundBuilder, bool, Body) -> Arc<Shared>);
+
+impl Default for Starter {
+    fn default() -> Self {
+        Self(BackgroundBuilder::start)
     }
 }
 
@@ -177,7 +190,8 @@ impl BackgroundBuilder {
         self,
         job: impl FnOnce(&Cx) -> T + Send + 'static,
     ) -> BackgroundJob<T> {
-        self.submit(Body::Closure(Box::new(job)))
+        let mut job = Some(job);
+        self.submit(false, move |cx, _| Poll::Ready(job.take().expect("it runs once")(cx)))
     }
 
     /// As [`Self::spawn`], for a future. While it is pending it holds no stack and does not count
@@ -186,20 +200,30 @@ impl BackgroundBuilder {
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        self.submit(Body::Future(Box::pin(future)))
+        let mut future = Box::pin(future);
+        self.submit(true, move |_, waker| future.as_mut().poll(&mut Context::from_waker(waker)))
     }
 
-    fn submit<T: Send + 'static>(self, body: Body<T>) -> BackgroundJob<T> {
+    fn submit<T: Send + 'static>(
+        self,
+        is_future: bool,
+        advance: impl FnMut(&Cx, &Waker) -> Poll<T> + Send + 'static,
+    ) -> BackgroundJob<T> {
+        let (output, service) = (Output::default(), self.service.upgrade());
+        let Starter(start) = service.map(|it| it.starter).unwrap_or_default();
+        BackgroundJob(start(self, is_future, body_of(output.clone(), advance)), output)
+    }
+
+    fn start(self, is_future: bool, body: Body) -> Arc<Shared> {
         let service = self.service.upgrade();
         let backlog = match &service {
             Some(service) if self.is_for_main_thread => service.main_thread.clone(),
             Some(service) => service.threads.clone(),
             None => Arc::new(Backlog::new(0)),
         };
-        let is_future = matches!(body, Body::Future(_));
         let (is_queued, task, waker, result) = Default::default();
         let shared = Arc::new(Shared {
-            name: self.name,
+            name: self.name.to_string().into(),
             service: self.service,
             urgency: Urgency::new(1 + Priority::High as u8 - self.priority as u8),
             is_queued,
@@ -214,7 +238,7 @@ impl BackgroundBuilder {
         if is_future {
             // SAFETY: the task keeps the job alive, and the job its backlog.
             let task = unsafe { Task::new(None, &shared.backlog.futures, Requeue(shared.clone())) };
-            shared.waker.get_or_init(|| Waker::clone(&task.waker()));
+            shared.waker.get_or_init(|| Waker::clone(&task.waker(None)));
             *shared.task.lock() = Some(task);
         }
         let start = |service: Arc<Background>| {
@@ -230,7 +254,7 @@ impl BackgroundBuilder {
             Ok(false) => shared.end(Err(too_late())),
             Err(error) => shared.end(Err(error)),
         }
-        BackgroundJob(shared)
+        shared
     }
 }
 
@@ -250,7 +274,7 @@ impl BackgroundBuilder {
 /// assert_eq!(jobs.enter(|cx| level.wait(cx))??, 100);
 /// # Ok::<(), engine_jobs::Error>(())
 /// ```
-pub struct BackgroundJob<T>(Arc<Shared<T>>);
+pub struct BackgroundJob<T>(Arc<Shared>, Output<T>);
 
 impl<T: Send + 'static> BackgroundJob<T> {
     /// Whether the job has ended, or been dropped unstarted.
@@ -261,7 +285,9 @@ impl<T: Send + 'static> BackgroundJob<T> {
     /// The result, if the job has finished and it has not been taken: its value, its panic, or
     /// `Cancelled` if it never started.
     pub fn try_take(&self) -> Option<Result<T>> {
-        self.is_finished().then(|| self.0.result.lock().take())?
+        self.is_finished()
+            .then(|| self.0.result.lock().take())?
+            .map(|result| result.map(|()| self.1.lock().take().expect("it has succeeded")))
     }
 
     /// Waits for the result and takes it. The job starts regardless of the cap, and becomes as urgent

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
+use super::job::Starter;
 use super::lockstep::Lockstep;
 use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed, SeqCst, fence, spin_until};
 use crate::base::error::Result;
@@ -44,6 +45,7 @@ pub(crate) struct Background {
     pub urgent_turns: AtomicU64,
     /// Counts the other threads that have work on the frames' workers.
     guests: WaitQueue,
+    pub(super) starter: Starter,
 }
 
 impl Background {
@@ -63,6 +65,7 @@ impl Background {
             urgent_waits,
             urgent_turns,
             guests: WaitQueue::new(0),
+            starter: Starter::default(),
         }
     }
 

@@ -48,7 +48,7 @@ impl<Y> Coroutine<Y> {
 }
 
 /// Calls `f` on `stack`. A coroutine may suspend from inside it.
-pub(crate) fn on_stack<R>(stack: &mut Stack, f: impl FnOnce() -> R) -> R {
+pub(crate) fn on_stack<R>(stack: &mut impl corosensei::stack::Stack, f: impl FnOnce() -> R) -> R {
     corosensei::on_stack(stack, || (f(), shadow::Remains::of_this_stack())).0
 }
 

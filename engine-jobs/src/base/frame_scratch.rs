@@ -42,16 +42,10 @@ unsafe impl Sync for Timeline {}
 
 impl Timeline {
     fn new(workers: usize, bytes: usize, kept: usize) -> Arc<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let arena = |_| (Cell::new(0), Bump::with_capacity(bytes).into());
         let arenas =
             (0..workers).map(|_| CachePadded::new((0..kept).map(arena).collect())).collect();
-        Arc::new(Self {
-            id: NEXT_ID.fetch_add(1, Relaxed),
-            frame: 0.into(),
-            kept: kept as u64,
-            arenas,
-        })
+        Arc::new(Self { id: super::link::unique_id(), frame: 0.into(), kept: kept as u64, arenas })
     }
 
     fn next_frame(&self) {

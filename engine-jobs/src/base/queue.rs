@@ -47,9 +47,13 @@ pub(crate) struct Queue<T> {
     generation: Cell<usize>,
 }
 
+type Steal<T> = fn(&Stealer<Chain<T>>) -> Option<Chain<T>>;
+
 /// Everyone else's end.
 pub(crate) struct Victim<T> {
     offered: Stealer<Chain<T>>,
+    /// Stealing registers the thread with the copy of crossbeam that does it, which must stay loaded.
+    steal: Steal<T>,
     hidden: Arc<CachePadded<Hidden<T>>>,
 }
 
@@ -58,7 +62,8 @@ impl<T: Queued> Queue<T> {
         let offered = Worker::new_lifo();
         let (jobs, oldest, seen) = Default::default();
         let hidden = Arc::new(CachePadded::new(Hidden { jobs, oldest, seen }));
-        let victim = Victim { offered: offered.stealer(), hidden: hidden.clone() };
+        let steal = |offered: &Stealer<_>| offered.steal().success();
+        let victim = Victim { offered: offered.stealer(), steal, hidden: hidden.clone() };
         let most_offered = (2 * thieves).min(MOST_OFFERED);
         (Self { offered, hidden, most_offered, generation: Cell::new(0) }, victim)
     }
@@ -160,7 +165,7 @@ impl<T: Queued> Queue<T> {
     /// `None` also after a lost race, so ask [`Victim::has_offer`] before giving up. More jobs may
     /// come with it, and are hidden here.
     pub fn steal(&self, victim: &Victim<T>) -> Option<NonNull<T>> {
-        self.keep_all_but_one(victim.offered.steal().success()?.into())
+        self.keep_all_but_one((victim.steal)(&victim.offered)?.into())
     }
 
     fn keep_all_but_one(&self, mut taken: List<T>) -> Option<NonNull<T>> {

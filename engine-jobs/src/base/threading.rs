@@ -14,12 +14,14 @@ use super::model as door;
 #[cfg(not(engine_jobs_model))]
 mod door {
     pub use std::hint::spin_loop;
-    use std::sync::{Condvar, PoisonError};
+    use std::sync::PoisonError;
     pub use std::sync::{MutexGuard, Once};
     use std::time::Instant;
     pub use std::{thread, thread_local};
 
     pub use crossbeam_deque as deque;
+
+    pub use crate::base::parker::Parker;
 
     /// A cell that passes between threads, which a model checker watches for races.
     pub type Tracked<T> = std::cell::Cell<T>;
@@ -41,35 +43,6 @@ mod door {
         }
     }
 
-    /// Where one thread sleeps. An `unpark` that comes first ends the next `park` at once.
-    #[derive(Default)]
-    pub struct Parker {
-        unparked: Mutex<bool>,
-        condvar: Condvar,
-    }
-
-    impl Parker {
-        /// It may return early.
-        pub fn park(&self, deadline: Option<Instant>) {
-            let mut unparked = self.unparked.lock();
-            if !*unparked {
-                unparked = match deadline.map(|at| at.saturating_duration_since(now())) {
-                    None => self.condvar.wait(unparked).unwrap_or_else(PoisonError::into_inner),
-                    Some(time) => {
-                        let waited = self.condvar.wait_timeout(unparked, time);
-                        waited.unwrap_or_else(PoisonError::into_inner).0
-                    }
-                };
-            }
-            *unparked = false;
-        }
-
-        pub fn unpark(&self) {
-            *self.unparked.lock() = true;
-            self.condvar.notify_one();
-        }
-    }
-
     #[inline]
     pub fn now() -> Instant {
         Instant::now()
@@ -81,11 +54,31 @@ mod door {
     }
 }
 
-/// A number that no other running thread has. It is above 1.
+/// A number that no other running thread has. It is above 1. It is the operating system's, since each
+/// copy of this crate in a process has thread-locals of its own.
 #[inline]
+#[allow(unsafe_code)]
 pub(crate) fn thread_id() -> usize {
-    thread_local!(static MARK: u16 = const { 0 });
-    MARK.with(|mark| std::ptr::from_ref(mark).addr())
+    cfg_select! {
+        engine_jobs_model => {
+            thread_local!(static MARK: u16 = const { 0 });
+            MARK.with(|mark| std::ptr::from_ref(mark).addr())
+        }
+        all(target_arch = "x86_64", any(windows, target_os = "linux")) => {
+            let block;
+            // SAFETY: the thread's control block holds its own address there.
+            unsafe {
+                #[cfg(windows)]
+                std::arch::asm!("mov {}, gs:0x30", out(reg) block, options(pure, nomem, nostack, preserves_flags));
+                #[cfg(not(windows))]
+                std::arch::asm!("mov {}, fs:0", out(reg) block, options(pure, nomem, nostack, preserves_flags));
+            }
+            block
+        }
+        // SAFETY: the call takes no pointer.
+        unix => unsafe { libc::pthread_self() as usize },
+        _ => unreachable!("`stack` refuses this target"),
+    }
 }
 
 #[inline]

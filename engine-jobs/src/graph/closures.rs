@@ -6,6 +6,7 @@ use std::any::Any;
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
@@ -13,7 +14,7 @@ use bumpalo::Bump;
 
 use super::pending::Pending;
 use crate::base::atomic::{AtomicPtr, Relaxed};
-use crate::base::error::Error;
+use crate::base::error::{Error, Payload, discard};
 use crate::context::Cx;
 use crate::worker::{Task, TaskSet};
 
@@ -36,6 +37,15 @@ pub(super) struct CallSite<'a> {
     pub exit: Option<Exit>,
 }
 
+impl CallSite<'_> {
+    #[cold]
+    fn fail(&mut self, payload: Payload) {
+        discard(self.exit.replace(Exit::Failed(Box::new(Error::from_panic(payload)))));
+    }
+}
+
+/// It does not unwind, since only the copy of the standard library that raised a panic can catch it, and
+/// the job may be from a dynamic library.
 #[derive(Clone, Copy)]
 pub(super) struct Call {
     function: unsafe fn(*mut u8, &mut CallSite<'_>),
@@ -126,7 +136,10 @@ impl Closures {
         let place = self.arena.alloc_layout(Layout::new::<F>()).as_ptr();
         let function = |f: *mut u8, site: &mut CallSite<'_>| {
             // SAFETY: `Call::run` passes the pointer made above, on its caller's terms.
-            unsafe { (*f.cast::<F>())(site) }
+            let call = AssertUnwindSafe(|| unsafe { (*f.cast::<F>())(site) });
+            if let Err(payload) = panic::catch_unwind(call) {
+                site.fail(payload);
+            }
         };
         let (call, len) = (Call { function, closure: place }, self.calls.len());
         // SAFETY: the place is the arena's gift, and `calls` has room for as many as it once had.

@@ -49,7 +49,7 @@ impl<'env, S> FrameGraph<'env, S> {
         declared.drop_unfinished();
         declared.names.push(name.into());
         declared.shape.traits.push(Traits::USUAL);
-        JobBuilder { graph: self, large_stack: false, fields: (), on: AnyWorker }
+        JobBuilder { graph: self, stack: Stack::Ordinary, fields: (), on: AnyWorker }
     }
 
     /// Makes `after` wait for `before`, whichever was declared first.
@@ -83,11 +83,19 @@ mod sealed {
     impl<T> Admits<T> for super::MainThread {}
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stack {
+    Ordinary,
+    /// The calling thread's own if it is free, and otherwise a large one.
+    Main,
+    Large,
+}
+
 /// A job being declared, from [`FrameGraph::job`].
 #[must_use = "the job is added by `run` or `try_run`"]
 pub struct JobBuilder<'graph, 'env, S, On = AnyWorker, A = ()> {
     pub(super) graph: &'graph mut FrameGraph<'env, S>,
-    large_stack: bool,
+    stack: Stack,
     pub(super) fields: A,
     on: On,
 }
@@ -154,15 +162,20 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
 
     /// Gives this job a stack of [`large_stack_size`](crate::Builder::large_stack_size).
     pub fn large_stack(self) -> Self {
-        Self { large_stack: true, ..self }
+        Self { stack: Stack::Large, ..self }
     }
 
-    /// Runs this job on the thread that calls `run`, on a large stack. Neither its closure nor its
+    /// Runs this job on the thread that calls `run`, and on that thread's own stack if it is free. Neither its closure nor its
     /// fields need be `Send` or `Sync`.
     pub fn main_thread(mut self) -> JobBuilder<'graph, 'env, S, MainThread, A> {
         self.traits().tie = Tie::CALLER;
         self.graph.declared.local_job = self.graph.declared.names.last().cloned();
-        JobBuilder { graph: self.graph, large_stack: true, fields: self.fields, on: MainThread }
+        JobBuilder {
+            graph: self.graph,
+            stack: self.stack.max(Stack::Main),
+            fields: self.fields,
+            on: MainThread,
+        }
     }
 
     /// # Safety
@@ -186,11 +199,15 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
         let (index, declared) = (self.index(), &mut self.graph.declared);
         // SAFETY: a graph, and the frame made from it, drop their closures within `'env`.
         unsafe {
-            if self.large_stack {
+            if let stack @ (Stack::Main | Stack::Large) = self.stack {
                 declared.closures.push(move |site| {
-                    if site.exit.is_some() {
-                        job(site);
-                    } else if let Err(error) = site.cx.with_large_stack(|_| job(site)) {
+                    let worker = &site.cx.0;
+                    let ran = match stack {
+                        _ if site.exit.is_some() => return job(site),
+                        Stack::Main => worker.on_main_stack(|| job(site)),
+                        _ => worker.on_large_stack(|| job(site)),
+                    };
+                    if let Err(error) = ran {
                         site.exit = Some(Exit::Failed(Box::new(error)));
                     }
                 });
@@ -256,7 +273,7 @@ impl<'graph, 'env, S, On> JobBuilder<'graph, 'env, S, On> {
     /// Changes what the job is going to be given.
     #[inline]
     pub(super) fn with_fields<A>(self, fields: A) -> JobBuilder<'graph, 'env, S, On, A> {
-        JobBuilder { graph: self.graph, large_stack: self.large_stack, fields, on: self.on }
+        JobBuilder { graph: self.graph, stack: self.stack, fields, on: self.on }
     }
 
     /// Adds the job, which calls `job` once in every frame.

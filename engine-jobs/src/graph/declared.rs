@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::closures::{Closures, Slot};
 use super::shape::{Resource, Shape, Use};
-use crate::base::atomic::{AtomicU64, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::link::unique_id;
 use crate::base::name::JobName;
 
 /// Jobs and edges are numbered in 32 bits, and a frame's batches must fit the workers' queues.
@@ -62,8 +62,7 @@ pub(super) struct Declared {
 impl Declared {
     /// Gives it an identity that no earlier id has.
     pub fn renew(&mut self) {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        self.id = NEXT_ID.fetch_add(1, Relaxed);
+        self.id = unique_id();
     }
 
     /// How many jobs have been added. The one being declared has all but its closure.

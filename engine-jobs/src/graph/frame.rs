@@ -118,6 +118,7 @@ impl Cx {
     /// # Ok::<(), engine_jobs::Error>(())
     /// ```
     pub fn run<S>(&self, frame: &mut Frame<'_, S, impl Sized>, state: &mut S) -> Result<()> {
+        self.0.attach();
         let refuse = |text| Err(self.fiber().blame(Error::new(ErrorKind::InvalidCall, text)));
         if std::thread::panicking() {
             return refuse("cannot run a frame while it is unwinding from a panic");

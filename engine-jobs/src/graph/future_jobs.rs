@@ -46,7 +46,7 @@ impl<S, On, A> JobBuilder<'_, '_, S, On, A> {
                     let new = || Task::new(worker, site.futures, Pending::new());
                     let task = *task.get_or_insert_with(new);
                     let future = running.as_mut().as_pin_mut().expect("it was just started");
-                    site.exit = match future.poll(&mut Context::from_waker(&task.waker())) {
+                    site.exit = match future.poll(&mut Context::from_waker(&task.waker(worker))) {
                         Poll::Pending => return site.exit = Some(Exit::Pending(task)),
                         Poll::Ready(result) => exit(result),
                     };

@@ -10,9 +10,9 @@ use super::run::{Caller, Inputs, Progress, Run};
 use super::shape::Tie;
 use super::sketch::Sketcher;
 use super::topology::Topology;
-use crate::base::atomic::{AtomicU64, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::event::{Event, GraphView};
+use crate::base::link::unique_id;
 use crate::base::name::JobName;
 use crate::worker::{Placement, Pool};
 
@@ -78,8 +78,7 @@ impl GraphView for View<'_> {
 
 impl Schedule {
     pub fn rebuild(&mut self, declared: &Declared) -> Result<()> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        (self.system, self.progress.graph_id) = (0, NEXT_ID.fetch_add(1, Relaxed));
+        (self.system, self.progress.graph_id) = (0, unique_id());
         self.topology.rebuild(&declared.shape, &declared.names)?;
         self.costs.resize(declared.shape.len());
         Ok(())

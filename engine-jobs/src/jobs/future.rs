@@ -49,12 +49,13 @@ impl Cx {
     /// ```
     #[track_caller]
     pub fn block_on<F: IntoFuture>(&self, future: F) -> Result<F::Output> {
+        self.0.attach();
         let (worker, site, mut future) = (&self.0, Location::caller(), pin!(future.into_future()));
         let new_latch = || Latch::new(self.fiber(), 0);
         // SAFETY: this fiber owns the task, except between its park and the end of the wait.
         unsafe {
             let task = Task::new(Some(worker), ptr::null(), Blocked(new_latch().into()));
-            let (_finish, waker) = (Finish::new(task, worker), task.waker());
+            let (_finish, waker) = (Finish::new(task, worker), task.waker(Some(worker)));
             let (latch, mut waited) = (task.payload().as_ref().0.get(), self.check_cancelled());
             loop {
                 waited?;
@@ -80,6 +81,12 @@ struct FutureJob<F> {
 }
 
 impl<F: Future<Output = ()>> FutureJob<F> {
+    unsafe fn run(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
+        // SAFETY: it is a child, and ours to run.
+        unsafe { Job::catch(job, worker, || Self::poll(job, worker)) }
+    }
+
+    #[inline]
     unsafe fn poll(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
         // SAFETY: the job is the payload of a task, which stays in place and is ours (W10).
         unsafe {
@@ -90,7 +97,8 @@ impl<F: Future<Output = ()>> FutureJob<F> {
                 task.note_dropped();
                 return None;
             }
-            let is_pending = future.poll(&mut Context::from_waker(&task.waker())).is_pending();
+            let is_pending =
+                future.poll(&mut Context::from_waker(&task.waker(Some(worker)))).is_pending();
             is_pending.then(|| {
                 std::mem::forget(finish);
                 (|job, worker| _ = Task::of(job.cast::<Self>()).park(worker)) as Park
@@ -155,7 +163,7 @@ impl<'scope> Spawner<'scope> {
     {
         let class = Task::<FutureJob<G>>::CLASS;
         let Some(slot) = Self::take_slot(here, class) else { return Err(future) };
-        let job = self.new_job(Some(here), FutureJob::<G>::poll, None);
+        let job = self.new_job(Some(here), FutureJob::<G>::run, None);
         let memory = (slot, class, Arc::as_ptr(here.worker.slots.pool()));
         // SAFETY: the slot is ours, the future is `Send`, and the scope joins it (W3).
         unsafe {

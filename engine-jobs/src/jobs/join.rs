@@ -51,9 +51,11 @@ impl<F: FnOnce(&Cx) -> R + Send, R: Send> StackJob<F, R> {
         // SAFETY: `job` came from `as_job`; its owner looks at it again only after joining (W3).
         unsafe {
             let this = job.cast::<Self>().as_ref();
-            this.result.get().write(Some(this.take_closure()(Cx::of(worker))));
+            Job::catch(job, worker, || {
+                this.result.get().write(Some(this.take_closure()(Cx::of(worker))));
+                None
+            })
         }
-        None
     }
 }
 

@@ -56,6 +56,7 @@ impl<Piece: Sync, Merge: Sync> Loop<Piece, Merge> {
         Piece: Fn(&Cx, D) -> R,
         Merge: Fn(R, R) -> R,
     {
+        cx.0.attach();
         // Each closure gets its own copy of the function, so its address identifies the loop.
         let (site, len) = (Self::divide::<D, R> as *const () as usize, work.range().len().max(1));
         Grain::with_learned(site, len, cx.0.pool().limits.workers, |grain| {

@@ -54,34 +54,51 @@ struct HandedJob<F> {
     started: Latch,
 }
 
+/// # Safety
+/// The caller is running `job`, which is a child.
+#[inline(always)]
+unsafe fn run_closure<F: FnOnce(&Cx)>(
+    job: NonNull<Job>,
+    worker: &Worker,
+    take: impl FnOnce() -> F,
+) -> Option<Park> {
+    let run = || {
+        take()(Cx::of(worker));
+        None
+    };
+    // SAFETY: the caller's promise.
+    unsafe { Job::catch(job, worker, run) }
+}
+
 unsafe fn run_from_slot<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
     let slot = job.cast::<ClosureJob<F>>();
     // SAFETY: `try_queue` filled the slot, and a job runs once.
-    let closure = unsafe {
-        let closure = ptr::read(&raw const (*slot.as_ptr()).closure);
-        worker.slots.give(Class::of::<ClosureJob<F>>(), slot.cast());
-        closure
-    };
-    closure(Cx::of(worker));
-    None
+    unsafe {
+        run_closure(job, worker, || {
+            let closure = ptr::read(&raw const (*slot.as_ptr()).closure);
+            worker.slots.give(Class::of::<ClosureJob<F>>(), slot.cast());
+            closure
+        })
+    }
 }
 
 unsafe fn run_from_heap<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
     // SAFETY: `send` made the box, and a job runs once.
-    (unsafe { Box::from_raw(job.cast::<ClosureJob<F>>().as_ptr()) }.closure)(Cx::of(worker));
-    None
+    unsafe {
+        run_closure(job, worker, || Box::from_raw(job.cast::<ClosureJob<F>>().as_ptr()).closure)
+    }
 }
 
 unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
     let handed = job.cast::<HandedJob<F>>().as_ptr();
     // SAFETY: `hand_over` keeps it in place until the latch is paid, and a job runs once.
-    let closure = unsafe {
-        let closure = ManuallyDrop::take(&mut (*handed).closure);
-        Latch::count_down(&raw const (*handed).started, 1);
-        closure
-    };
-    closure(Cx::of(worker));
-    None
+    unsafe {
+        run_closure(job, worker, || {
+            let closure = ManuallyDrop::take(&mut (*handed).closure);
+            Latch::count_down(&raw const (*handed).started, 1);
+            closure
+        })
+    }
 }
 
 impl<'scope> Spawner<'scope> {
@@ -89,6 +106,7 @@ impl<'scope> Spawner<'scope> {
     /// The caller spawns only inside [`Self::run`], and is the job that runs on `owner`.
     #[inline]
     pub unsafe fn new(owner: &'scope Worker) -> Self {
+        owner.attach();
         Self {
             owner,
             owners_thread: AtomicUsize::new(0),

@@ -53,7 +53,7 @@ struct Budget {
     max_large_stacks: Option<usize>,
     max_jobs: Option<usize>,
     stack_size: usize,
-    large_stack_size: usize,
+    large_stack_size: Option<usize>,
     scratch_size: usize,
     fixed: bool,
 }
@@ -67,7 +67,7 @@ impl Default for Builder {
                 max_large_stacks: None,
                 max_jobs: None,
                 stack_size: 256 << 10,
-                large_stack_size: 8 << 20,
+                large_stack_size: None,
                 scratch_size: 1 << 20,
                 fixed: false,
             },
@@ -161,10 +161,11 @@ impl Builder {
         Self { budget: Budget { stack_size: bytes, ..self.budget }, ..self }
     }
 
-    /// The stack of main-thread jobs, of `enter`, and of jobs that ask for a large one, in bytes.
-    /// Default: 8 MiB. It is never less than `stack_size`.
+    /// The stack of jobs that ask for a large one, in bytes. Default: 8 MiB. It is never less than
+    /// `stack_size`. Main-thread jobs and `enter` get one too if the calling thread's own stack is in use, or
+    /// has less room than you set here.
     pub fn large_stack_size(self, bytes: usize) -> Self {
-        Self { budget: Budget { large_stack_size: bytes, ..self.budget }, ..self }
+        Self { budget: Budget { large_stack_size: Some(bytes), ..self.budget }, ..self }
     }
 
     /// How many jobs can be on large stacks at once. Default: 16,384, or 4 with a fixed budget.
@@ -266,7 +267,15 @@ impl Builder {
             )?,
             max_jobs: pool("max_jobs", self.budget.max_jobs, 4096, 1 << 23, 1 << 30)?,
             stack_size: stack("stack_size", self.budget.stack_size)?,
-            large_stack_size: stack("large_stack_size", self.budget.large_stack_size)?
+            large_stack_size: stack(
+                "large_stack_size",
+                self.budget.large_stack_size.unwrap_or(8 << 20),
+            )?
+            .max(self.budget.stack_size),
+            least_thread_stack: self
+                .budget
+                .large_stack_size
+                .unwrap_or(0)
                 .max(self.budget.stack_size),
             scratch_size: check("scratch_size", self.budget.scratch_size, 0, 1 << 28)?,
             fixed: self.budget.fixed,

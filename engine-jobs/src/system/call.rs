@@ -67,7 +67,7 @@ impl<'a> Cancellable<'a> {
     pub fn enter<R>(self, job: impl FnOnce(&Cx) -> R) -> Result<R> {
         self.call("enter", |cx| {
             let _span = cx.0.span(|| Origin::Enter);
-            cx.with_large_stack(job)
+            cx.0.on_main_stack(|| job(cx))
         })
     }
 

@@ -108,7 +108,7 @@ impl JobSystem {
         self.caller.expect_frame_at(instant);
     }
 
-    /// Runs `job` on this thread, on a large stack, and returns its value or its panic as an error.
+    /// Runs `job` on this thread, and on its own stack where possible, and returns its value or its panic as an error.
     pub fn enter<R>(&mut self, job: impl FnOnce(&Cx) -> R) -> Result<R> {
         self.cancellable().enter(job)
     }

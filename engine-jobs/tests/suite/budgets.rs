@@ -106,7 +106,7 @@ check!(fn a_wait_for_a_main_thread_job_that_has_no_fiber_ends(builder: Builder i
 });
 
 check!(fn running_out_of_large_stacks_is_an_error(builder: Builder in ANY) {
-    let mut jobs = builder.max_large_stacks(1).build().unwrap();
+    let mut jobs = builder.large_stack_size(8 << 20).max_large_stacks(1).build().unwrap();
     let error = jobs.enter(|cx| cx.with_large_stack(|_| ())).unwrap().unwrap_err();
     assert!(error.to_string().contains("max_large_stacks"));
 });
@@ -124,7 +124,7 @@ check!(fn statistics_give_a_budget_that_is_enough(builder: Builder in ANY) {
         })).unwrap();
         jobs.stats()
     };
-    let mut jobs = builder.build().unwrap();
+    let mut jobs = builder.large_stack_size(8 << 20).build().unwrap();
     let stats = play(&mut jobs);
     assert!((299..700).contains(&stats.peak_fibers) && stats.switches >= 290, "{stats:?}");
     assert!(stats.peak_jobs > 0 && stats.peak_large_stacks == 1, "{stats:?}");

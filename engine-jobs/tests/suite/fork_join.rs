@@ -37,7 +37,8 @@ check!(fn trees_reach_every_leaf(jobs in ANY) {
     }
 });
 
-check!(fn enter_runs_on_the_calling_thread_with_a_large_stack(jobs in ANY) {
+check!(fn enter_runs_on_the_calling_thread_with_the_stack_that_is_asked_for(builder: Builder in ANY) {
+    let mut jobs = builder.large_stack_size(8 << 20).build().unwrap();
     let caller = Rc::new(thread::current().id());
     let seen = jobs.enter(|cx| {
         use_stack(4 << 20);

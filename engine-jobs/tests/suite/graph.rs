@@ -25,7 +25,8 @@ check!(fn an_edge_added_later_can_point_backwards(jobs in ANY) {
     assert_eq!(*log.lock().unwrap(), ["b", "c", "a"].repeat(12));
 });
 
-check!(fn main_thread_jobs_stay_there_with_a_large_stack(jobs in ANY) {
+check!(fn main_thread_jobs_stay_there_with_the_stack_that_is_asked_for(builder: Builder in ANY) {
+    let jobs = &mut builder.large_stack_size(8 << 20).build().unwrap();
     let (caller, runs) = (thread::current().id(), Rc::new(Cell::new(0)));
     let mut graph = FrameGraph::new();
     for _ in 0..20 {

@@ -25,4 +25,5 @@ mod random_graphs;
 mod sealed;
 mod stalls;
 mod support;
+mod thread_state;
 mod varying;

@@ -87,11 +87,8 @@ impl Decoder {
             this.out.frames.push(Frame { number: mark.number, start, end, graph });
         }
         for texts in excerpts.iter().map(|ring| &ring.texts) {
-            let labels = texts.waits.iter().map(|&(awaited, location)| match location {
-                Some(location) => this.label(&format!("{awaited} at {location}")),
-                None => this.label(awaited),
-            });
-            let labels = labels.collect();
+            let labels =
+                texts.waits.split_terminator('\0').map(|label| this.label(label)).collect();
             this.wait_labels.push(labels);
             for (run, name) in &texts.names {
                 let label = this.label(name);

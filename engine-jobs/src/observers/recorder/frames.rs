@@ -1,39 +1,43 @@
 //! The last frames' times and graphs.
 
 use std::collections::{HashMap, VecDeque};
+use std::mem::replace;
 use std::sync::Arc;
 
 use super::recording::Node;
 use crate::base::event::GraphView;
-use crate::base::name::JobName;
 
-/// A graph as it was, which may be gone by the time that it is saved.
+/// A graph as it was. It may be gone by the time that it is saved, and so may the library with its names.
 #[derive(Default)]
 pub(super) struct GraphCopy {
-    /// Each job's name, its tie, and where its edges end in `before`.
-    jobs: Vec<(JobName, Option<usize>, usize)>,
+    /// Where each job's name ends in `names`, its tie, and where its edges end in `before`.
+    jobs: Vec<(usize, Option<usize>, usize)>,
+    names: String,
     before: Vec<u32>,
 }
 
 impl GraphCopy {
-    fn jobs(&self) -> impl Iterator<Item = (&JobName, Option<usize>, &[u32])> {
-        let mut start = 0;
-        self.jobs.iter().map(move |(name, tie, end)| {
-            (name, *tie, &self.before[std::mem::replace(&mut start, *end)..*end])
+    fn jobs(&self) -> impl Iterator<Item = (&str, Option<usize>, &[u32])> {
+        let (mut name, mut edge) = (0, 0);
+        self.jobs.iter().map(move |&(name_end, tie, edge_end)| {
+            let name = &self.names[replace(&mut name, name_end)..name_end];
+            (name, tie, &self.before[replace(&mut edge, edge_end)..edge_end])
         })
     }
 
     fn matches(&self, graph: &dyn GraphView) -> bool {
         let theirs = graph.names().iter().zip(0..);
-        self.jobs().eq(theirs.map(|(name, job)| (name, graph.tied_to(job), graph.before(job))))
+        self.jobs().eq(theirs.map(|(name, job)| (&**name, graph.tied_to(job), graph.before(job))))
     }
 
     fn fill(&mut self, graph: &dyn GraphView) {
         self.jobs.clear();
+        self.names.clear();
         self.before.clear();
         for (name, job) in graph.names().iter().zip(0..) {
             self.before.extend(graph.before(job));
-            self.jobs.push((name.clone(), graph.tied_to(job), self.before.len()));
+            self.names.push_str(name);
+            self.jobs.push((self.names.len(), graph.tied_to(job), self.before.len()));
         }
     }
 
@@ -134,7 +138,7 @@ impl Frames {
             self.recycle(oldest);
         }
         let next = Mark { number: self.open.number + 1, ..Mark::default() };
-        let mark = std::mem::replace(&mut self.open, next);
+        let mark = replace(&mut self.open, next);
         self.ended.push_back(Mark { end: now.max(mark.start), ..mark });
     }
 }

@@ -1,6 +1,7 @@
 //! One thread's latest events, which another thread can copy while it goes on writing.
 
 use std::collections::{HashMap, VecDeque};
+use std::fmt::Write;
 use std::panic::Location;
 
 use parking_lot::Mutex;
@@ -66,13 +67,12 @@ pub(super) struct Entry {
     pub values: [u64; 2],
 }
 
-pub(super) type WaitSite = (&'static str, Option<&'static Location<'static>>);
-
 /// What does not fit in an entry.
 #[derive(Clone)]
 pub(super) struct Texts {
-    pub waits: Vec<WaitSite>,
-    by_address: HashMap<[usize; 2], u64>,
+    /// The labels of waits, each ended by a NUL. They are copies, since a site may be in a library that gets unloaded.
+    pub waits: String,
+    by_address: HashMap<[usize; 4], u64>,
     pub names: VecDeque<(u64, JobName)>,
 }
 
@@ -100,7 +100,7 @@ impl Ring {
         let slots = 1 << (bytes / size_of::<Slot>()).max(64).ilog2();
         // Not zero, so that every page is mapped now, and not in a frame.
         let slots = (0..slots).map(|_| Slot([1, 0, 0, 0].map(AtomicU64::new))).collect();
-        let (waits, by_address) = (Vec::with_capacity(256), HashMap::with_capacity(256));
+        let (waits, by_address) = (String::with_capacity(32 << 10), HashMap::with_capacity(256));
         let texts = Texts { waits, by_address, names: VecDeque::with_capacity(NAMES_KEPT) };
         Self { slots, pushed: AtomicU64::new(0), texts: Mutex::new(texts) }
     }
@@ -130,12 +130,18 @@ impl Ring {
         }
     }
 
-    pub fn index_of_wait(&self, site: WaitSite) -> u64 {
+    pub fn index_of_wait(&self, awaited: &str, location: Option<&Location<'_>>) -> u64 {
         let Texts { waits, by_address, .. } = &mut *self.texts.lock();
-        let location = site.1.map_or(0, |location| std::ptr::from_ref(location).addr());
-        *by_address.entry([site.0.as_ptr().addr(), location]).or_insert_with(|| {
-            waits.push(site);
-            waits.len() as u64 - 1
+        let place = |it: &Location<'_>| {
+            [std::ptr::from_ref(it).addr(), it.line() as usize, it.column() as usize]
+        };
+        let ([address, line, column], next) =
+            (location.map_or([0; 3], place), by_address.len() as u64);
+        *by_address.entry([awaited.as_ptr().addr(), address, line, column]).or_insert_with(|| {
+            waits.push_str(awaited);
+            location.inspect(|location| _ = write!(waits, " at {location}"));
+            waits.push('\0');
+            next
         })
     }
 

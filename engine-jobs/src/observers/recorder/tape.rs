@@ -98,7 +98,7 @@ impl Tape {
             },
             Event::Ended { job, is_pending } => (Kind::Ended, job.get(), [is_pending.into(), 0]),
             Event::Suspended { job: Some(job), awaited, location } => {
-                (Kind::Suspended, job.get(), [ring.index_of_wait((awaited, location)), 0])
+                (Kind::Suspended, job.get(), [ring.index_of_wait(awaited, location), 0])
             }
             Event::Resumed { job: Some(job), .. } => (Kind::Resumed, job.get(), [0; 2]),
             Event::Ready { what, by } => match what {

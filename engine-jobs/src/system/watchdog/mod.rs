@@ -21,7 +21,8 @@ use super::report::Report;
 use super::threads::Threads;
 use crate::background::Background;
 use crate::base::error::Result;
-use crate::base::threading::{Once, thread};
+use crate::base::link;
+use crate::base::threading::Once;
 use crate::sync::{FiberCounter, FiberEvent, ThisThread};
 
 pub(super) type StallHook = Arc<dyn Fn(&Report) + Send + Sync>;
@@ -74,10 +75,15 @@ impl Watchdog {
     fn watch(&self, background: &Background, on_ready: impl FnOnce()) {
         let mut clock = Clock::new(self.stall_after);
         let (mut watch, mut trimmer) = (Watch::new(background), Trimmer::default());
-        let _ = thread::current();
+        link::parker();
         background.frames.pins.witness_here();
         on_ready();
-        while self.stop.wait_timeout(&ThisThread, clock.period()).is_err() {
+        let is_stopped_within = |time| self.stop.wait_timeout(&ThisThread, time).is_ok();
+        loop {
+            background.frames.sleepers.try_timers(|time| _ = is_stopped_within(time));
+            if is_stopped_within(clock.period()) {
+                return;
+            }
             clock.tick();
             background.release_lockstep(self.stall_after.max(LONGEST_NEGLECT));
             if let Some(report) = watch.check(clock) {

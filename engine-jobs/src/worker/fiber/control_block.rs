@@ -27,7 +27,15 @@ pub(crate) struct StackBounds {
     pub guard: usize,
     /// Below this address a child would not get the stack room that it was promised.
     pub floor: usize,
-    pub is_large: bool,
+    pub kind: StackKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum StackKind {
+    Ordinary,
+    Large,
+    /// The calling thread's own.
+    Thread,
 }
 
 /// Where a worker's fibers go when they are woken.

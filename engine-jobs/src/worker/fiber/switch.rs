@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 
 use super::activation::Activation;
-use super::control_block::{Fiber, Home, ReadyList, StackBounds, Suspended, Woken};
+use super::control_block::{Fiber, Home, ReadyList, StackBounds, StackKind, Suspended, Woken};
 use super::wait::Wait;
 use crate::base::atomic::{Relaxed, Release};
 use crate::base::biased::Biased;
@@ -16,6 +16,7 @@ use crate::base::coroutine::{self, Coroutine, Yielder};
 use crate::base::error::abort_on_unwind;
 use crate::base::list::List;
 use crate::base::stack::{self, GUARD_BYTES, Stack, StackPool};
+use crate::base::thread_stack::ThreadStack;
 
 /// Every fiber of one worker. The lock also covers their activations and waits (W4).
 pub(crate) type LiveFibers = CachePadded<Biased<List<Fiber>>>;
@@ -28,6 +29,8 @@ pub(crate) struct Fibers {
     stacks: Arc<StackPool>,
     /// The room that each job is promised.
     stack_size: usize,
+    /// Only the calling thread has one.
+    pub thread_stack: Option<ThreadStack>,
 }
 
 impl Fibers {
@@ -40,9 +43,10 @@ impl Fibers {
         live: Arc<LiveFibers>,
         (spare_stacks, stacks): (Vec<Stack>, Arc<StackPool>),
         stack_size: usize,
+        thread_stack: Option<ThreadStack>,
     ) -> Self {
         let (running, spare_stacks) = (Cell::new(ptr::null()), spare_stacks.into());
-        Self { running, home, live, spare_stacks, stacks, stack_size }
+        Self { running, home, live, spare_stacks, stacks, stack_size, thread_stack }
     }
 
     /// The fiber that the calling code is on, if any.
@@ -95,9 +99,8 @@ impl Fibers {
         if spare.len() < spare.capacity() { spare.push(stack) } else { self.stacks.give(stack) }
     }
 
-    fn bounds_of(&self, stack: &Stack, is_large: bool) -> StackBounds {
-        let guard = stack::extent(stack).start;
-        StackBounds { guard, floor: guard + GUARD_BYTES + self.stack_size, is_large }
+    fn bounds_from(&self, guard: usize, kind: StackKind) -> StackBounds {
+        StackBounds { guard, floor: guard + GUARD_BYTES + self.stack_size, kind }
     }
 
     /// Runs `body` on a new fiber until it ends or parks. Returns whether it has parked.
@@ -106,7 +109,7 @@ impl Fibers {
     /// The fiber is run to its end before `self` moves, or anything that `body` borrows goes (W1).
     #[inline]
     pub unsafe fn start(&self, stack: Stack, body: impl FnOnce()) -> bool {
-        let bounds = self.bounds_of(&stack, false);
+        let bounds = self.bounds_from(stack::extent(&stack).start, StackKind::Ordinary);
         let main = move |yielder: &Yielder<Suspended>| {
             let fiber = Fiber::new(&self.home, yielder, bounds);
             self.running.set(&fiber);
@@ -218,23 +221,42 @@ impl Fibers {
     /// Calls `f` on `stack`, as part of the running fiber, and then passes the stack to `give_back`.
     pub fn on_stack<R>(
         &self,
-        (stack, is_large): (Stack, bool),
+        (stack, kind): (Stack, StackKind),
         give_back: impl Fn(Stack),
         f: impl FnOnce() -> R,
     ) -> R {
-        struct Borrowed<'a, F: Fn(Stack)>(&'a Fiber, StackBounds, Option<Stack>, F);
-        impl<F: Fn(Stack)> Drop for Borrowed<'_, F> {
+        struct Borrowed<F: Fn(Stack)>(Option<Stack>, F);
+        impl<F: Fn(Stack)> Drop for Borrowed<F> {
+            fn drop(&mut self) {
+                self.0.take().into_iter().for_each(&self.1);
+            }
+        }
+        let (guard, mut borrowed) = (stack::extent(&stack).start, Borrowed(None, give_back));
+        coroutine::on_stack(borrowed.0.insert(stack), || self.within(guard, kind, f))
+    }
+
+    /// Calls `f` on the thread's own stack, as part of the running fiber, or hands it back if that is in use.
+    pub fn on_thread_stack<R, F: FnOnce() -> R>(&self, f: F) -> Result<R, F> {
+        let fiber = self.running().expect("a job is running");
+        match &self.thread_stack {
+            Some(stack) if stack.is_free() => {
+                Ok(stack.lend(|lowest| self.within(lowest - GUARD_BYTES, StackKind::Thread, f)))
+            }
+            _ if fiber.bounds.get().kind == StackKind::Thread && fiber.can_nest() => Ok(f()),
+            _ => Err(f),
+        }
+    }
+
+    /// Call on a stack that the running fiber has just moved to.
+    fn within<R>(&self, guard: usize, kind: StackKind, f: impl FnOnce() -> R) -> R {
+        struct Outer<'a>(&'a Fiber, StackBounds);
+        impl Drop for Outer<'_> {
             fn drop(&mut self) {
                 self.0.bounds.set(self.1);
-                self.2.take().into_iter().for_each(&self.3);
             }
         }
         let fiber = self.running().expect("a job is running");
-        let bounds = self.bounds_of(&stack, is_large);
-        let mut borrowed = Borrowed(fiber, fiber.bounds.get(), None, give_back);
-        coroutine::on_stack(borrowed.2.insert(stack), || {
-            fiber.bounds.set(bounds);
-            f()
-        })
+        let _outer = Outer(fiber, fiber.bounds.replace(self.bounds_from(guard, kind)));
+        f()
     }
 }

@@ -4,13 +4,14 @@
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::task::Waker;
 
 use super::control_block::Fiber;
 use crate::base::atomic::{Acquire, AtomicU8, Relaxed, Release, spin_until};
 use crate::base::error::discard;
 use crate::base::list::{Linked, Links, List};
-use crate::base::threading::thread;
+use crate::base::threading::Parker;
 
 const QUEUED: u8 = 0;
 /// Out of the queue. Whoever took it out is about to wake it.
@@ -21,7 +22,7 @@ const WOKEN: u8 = 2;
 pub(crate) enum Target {
     Fiber(NonNull<Fiber>),
     /// The signaller takes the handle.
-    Thread(*const Cell<Option<thread::Thread>>),
+    Thread(*const Cell<Option<Arc<Parker>>>),
     /// The signaller takes the waker.
     Future(*const Cell<Option<FutureWaker>>),
     /// A function and its argument.

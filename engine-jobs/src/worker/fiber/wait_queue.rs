@@ -8,8 +8,9 @@ use std::time::Instant;
 use super::control_block::Fiber;
 use super::wait_node::{FutureWaker, Target, WaitNode};
 use crate::base::atomic::{AtomicU64, Relaxed};
+use crate::base::link;
 use crate::base::list::List;
-use crate::base::threading::{now, thread};
+use crate::base::threading::now;
 use crate::base::word_lock::WordLock;
 
 /// When a waiter may pass.
@@ -142,9 +143,8 @@ impl WaitQueue {
     /// Tells queues apart where an address would not: one may be replaced by another in its place.
     #[inline]
     pub(super) fn identity(&self) -> u64 {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
         if self.identity.load(Relaxed) == 0 {
-            let _ = self.identity.compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
+            let _ = self.identity.compare_exchange(0, link::unique_id(), Relaxed, Relaxed);
         }
         self.identity.load(Relaxed)
     }
@@ -286,19 +286,19 @@ impl WaitQueue {
 
     /// Blocks this thread until it passes, or until `deadline`, which gives false.
     pub fn block_thread(&self, rule: Rule, mut deadline: Option<Instant>) -> bool {
-        let thread = Cell::new(Some(thread::current()));
-        let node = WaitNode::new(Target::Thread(&thread), false);
+        let parker = link::parker();
+        let for_signaller = Cell::new(Some(parker.clone()));
+        let node = WaitNode::new(Target::Thread(&for_signaller), false);
         // SAFETY: the loop below ends only once the node is woken or withdrawn.
         if unsafe { self.pass_or_queue(rule, &node) } {
             return true;
         }
         while !node.is_woken() {
-            match deadline.map(|deadline| deadline.saturating_duration_since(now())) {
-                None => thread::park(),
-                Some(left) if !left.is_zero() => thread::park_timeout(left),
+            match deadline.is_none_or(|deadline| now() < deadline) {
+                true => parker.park(deadline),
                 // SAFETY: it was queued above.
-                Some(_) if unsafe { self.withdraw(&node, |_| ()) } => return false,
-                Some(_) => deadline = None,
+                false if unsafe { self.withdraw(&node, |_| ()) } => return false,
+                false => deadline = None,
             }
         }
         true

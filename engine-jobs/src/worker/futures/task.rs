@@ -148,7 +148,12 @@ static VTABLE: RawWakerVTable = unsafe {
 
 #[inline]
 pub(super) fn is_ours(waker: &Waker) -> bool {
-    ptr::eq(waker.vtable(), &VTABLE)
+    let of_worker = |worker: &Worker| Some(ptr::eq(waker.vtable(), worker.code.waker));
+    ptr::eq(waker.vtable(), &VTABLE) || Worker::with_current(of_worker) == Some(true)
+}
+
+impl Worker {
+    pub(in crate::worker) const WAKER: &RawWakerVTable = &VTABLE;
 }
 
 #[repr(C)]
@@ -239,9 +244,10 @@ impl<P> Task<P> {
 
     /// A waker that borrows the owner's count.
     #[inline]
-    pub fn waker(self) -> ManuallyDrop<Waker> {
+    pub fn waker(self, worker: Option<&Worker>) -> ManuallyDrop<Waker> {
+        let vtable = worker.map_or(&VTABLE, |worker| worker.code.waker);
         // SAFETY: any thread may call any of the functions.
-        ManuallyDrop::new(unsafe { Waker::new(self.0.as_ptr().cast(), &VTABLE) })
+        ManuallyDrop::new(unsafe { Waker::new(self.0.as_ptr().cast(), vtable) })
     }
 
     /// If so, the owner drops the future rather than poll it.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::base::atomic::{Acquire, AtomicPtr, Relaxed, Release, SeqCst};
-use crate::base::threading::{Parker, Tracked, now};
+use crate::base::threading::{Parker, Tracked, now, thread};
 
 /// The word is a stack of mail, with this bit set if the worker has been interrupted.
 const INTERRUPTED: usize = 1;
@@ -19,6 +19,13 @@ const ASLEEP: *mut Mail = ptr::without_provenance_mut(2);
 
 /// The link by which something is sent. It belongs to the sender, and then to the worker (W2).
 pub(crate) struct Mail(pub Tracked<*mut Mail>);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Rest {
+    pub until: Option<Instant>,
+    /// Whether it stays on its core, because a timer would wake it too late.
+    pub spins: bool,
+}
 
 #[derive(Default)]
 #[repr(align(128))]
@@ -99,19 +106,19 @@ impl Mailbox {
         word.addr() & INTERRUPTED != 0
     }
 
-    /// Marks the worker asleep, and parks it if `last_look` then gives a deadline, or none. Returns
-    /// false if that deadline passed with no wake and no mail.
-    pub fn sleep(&self, last_look: impl FnOnce() -> Option<Option<Instant>>) -> bool {
+    /// Marks the worker asleep, and lets it rest if `last_look` then says how. Returns false if the
+    /// deadline passed with no wake and no mail.
+    pub fn sleep(&self, last_look: impl FnOnce() -> Option<Rest>) -> bool {
         if self.word.compare_exchange(EMPTY, ASLEEP, Release, Relaxed).is_err() {
             return true;
         }
-        let deadline = last_look();
-        while let Some(deadline) = deadline
+        let rest = last_look();
+        while let Some(Rest { until, spins }) = rest
             && self.word.load(Relaxed) == ASLEEP
-            && deadline.is_none_or(|deadline| now() < deadline)
+            && until.is_none_or(|deadline| now() < deadline)
         {
-            self.parker.park(deadline);
+            if spins { thread::yield_now() } else { self.parker.park(until) }
         }
-        self.word.compare_exchange(ASLEEP, EMPTY, Acquire, Acquire).is_err() || deadline.is_none()
+        self.word.compare_exchange(ASLEEP, EMPTY, Acquire, Acquire).is_err() || rest.is_none()
     }
 }

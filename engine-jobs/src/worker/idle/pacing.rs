@@ -18,7 +18,7 @@ const EARLY: Duration = Duration::from_micros(45);
 const LATE: Duration = Duration::from_micros(120);
 /// How late a timer is taken to wake a thread at first, and at worst.
 const USUAL_DELAY: Duration = Duration::from_micros(65);
-const LONGEST_DELAY: Duration = Duration::from_micros(300);
+const LONGEST_DELAY: Duration = Duration::from_micros(if cfg!(windows) { 600 } else { 300 });
 /// A frame this many nanoseconds off its prediction starts the learning again.
 const FAR_OFF: i64 = 1_000_000;
 const HITS_TO_TRUST: u32 = 2;

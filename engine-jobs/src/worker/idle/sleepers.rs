@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
-use super::mailbox::Mailbox;
+use super::mailbox::{Mailbox, Rest};
 use crate::base::alarm::Alarm;
-use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed, Release, SeqCst, fence};
-use crate::base::threading::{earliest, now};
+use crate::base::atomic::{AtomicBool, AtomicU64, AtomicUsize, Relaxed, Release, SeqCst, fence};
+use crate::base::threading::{earliest, now, scaled};
 
 /// How long the watcher sleeps between looks.
 pub(crate) const WATCH_PERIOD: Duration = Duration::from_micros(60);
@@ -35,11 +35,14 @@ pub(crate) struct Sleepers {
     watcher: CachePadded<AtomicUsize>,
     /// Raised when the last watcher has given up the role.
     unwatched: CachePadded<Alarm>,
+    /// Set until short sleeps have been seen to end on time. On Windows they never do.
+    must_spin: AtomicBool,
 }
 
 impl Sleepers {
-    pub fn new(workers: usize) -> Self {
+    pub fn new(workers: usize, runs_frames: bool) -> Self {
         Self {
+            must_spin: scaled(runs_frames, false).into(),
             mailboxes: (0..workers).map(|_| Arc::default()).collect(),
             idle: (0..workers.div_ceil(64)).map(|_| Default::default()).collect(),
             watcher: AtomicUsize::new(NOBODY).into(),
@@ -50,6 +53,22 @@ impl Sleepers {
     #[inline]
     pub fn mailbox(&self, worker: usize) -> &Arc<Mailbox> {
         &self.mailboxes[worker]
+    }
+
+    /// Whether a worker that has to look again in a moment must spin until then.
+    pub fn must_spin(&self) -> bool {
+        self.must_spin.load(Relaxed)
+    }
+
+    /// Times two sleeps on this thread, unless timers are known to be fine. The first starts between
+    /// ticks, and so shows nothing.
+    pub fn try_timers(&self, sleep: impl Fn(Duration)) {
+        if self.must_spin() {
+            sleep(WATCH_PERIOD);
+            let start = now();
+            sleep(WATCH_PERIOD);
+            self.must_spin.store(now() - start > 4 * WATCH_PERIOD, Relaxed);
+        }
     }
 
     pub fn interrupt_all(&self) {
@@ -98,7 +117,10 @@ impl Sleepers {
             fence(SeqCst);
             (!sleeper.sees_work()).then(|| {
                 let next_look = self.keeps_watch(me, sleeper).then(|| now() + WATCH_PERIOD);
-                earliest(deadline, next_look)
+                Rest {
+                    until: earliest(deadline, next_look),
+                    spins: next_look.is_some() && self.must_spin(),
+                }
             })
         });
         word.fetch_and(!bit, Relaxed);

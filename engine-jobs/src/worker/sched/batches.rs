@@ -76,8 +76,8 @@ impl Worker {
     /// `patience` since its last fiber resumed. Returns whether it did.
     pub fn decline(&self, batch: usize, patience: Duration) -> bool {
         let since = self.keep_free_since();
-        if self.keep_free.get().since != since {
-            self.keep_free.set(KeepFree { until: Some(now() + patience), since });
+        if self.state.keep_free.get().since != since {
+            self.state.keep_free.set(KeepFree { until: Some(now() + patience), since });
         }
         let declines = self.kept_free_until().is_some();
         if declines {
@@ -89,15 +89,15 @@ impl Worker {
 
     /// Call when the tied job that the worker was kept free for has come.
     pub fn stop_keeping_free(&self) {
-        self.keep_free.take();
+        self.state.keep_free.take();
     }
 
     #[inline]
     pub fn kept_free_until(&self) -> Option<Instant> {
-        let KeepFree { until, since } = self.keep_free.get();
+        let KeepFree { until, since } = self.state.keep_free.get();
         let holds = until? > now() && since == self.keep_free_since();
         if !holds {
-            self.keep_free.set(KeepFree { until: None, since });
+            self.state.keep_free.set(KeepFree { until: None, since });
         }
         until.filter(|_| holds)
     }

@@ -9,7 +9,8 @@ use super::worker::Worker;
 use crate::base::threading::{earliest, now, spin_loop, thread};
 use crate::worker::fiber::activation::Activation;
 use crate::worker::fiber::control_block::{Fiber, ReadyList};
-use crate::worker::fiber::wait::Wait;
+use crate::worker::fiber::wait::{Awaited, Wait};
+use crate::worker::idle::mailbox::Rest;
 use crate::worker::idle::pacing::Idle;
 use crate::worker::idle::sleepers::WATCH_PERIOD;
 
@@ -85,7 +86,12 @@ impl Worker {
                 while !is_woken() {
                     let sleep = ((now() - start) / SLEEP_SHARE).clamp(WATCH_PERIOD, LONGEST_SLEEP);
                     let until = earliest(self.timers.first(), Some(now() + sleep));
-                    pool.sleepers.mailbox(self.index()).sleep(|| Some(until));
+                    // Nobody wakes a join when a descendant has work to share.
+                    let spins = wait.awaited == Awaited::Children
+                        && pool.sleepers.must_spin()
+                        && now() - start < LONG_WAIT;
+                    let until = if spins { Some(now() + WATCH_PERIOD) } else { until };
+                    pool.sleepers.mailbox(self.index()).sleep(|| Some(Rest { until, spins }));
                     look(now() - start);
                 }
             });

@@ -40,7 +40,11 @@ impl Worker {
             self.state.is_finishing.set(true);
         };
         // SAFETY: `drive` returns only after the last line of the body.
-        self.drive(|| unsafe { self.start_fiber(stack, body) });
+        let drive = || self.drive(|| unsafe { self.start_fiber(stack, body) });
+        match &self.fibers.thread_stack {
+            Some(thread_stack) => thread_stack.vacate(drive),
+            None => drive(),
+        }
         pool.calls.leave();
         if pool.status.is_out_of_stacks.load(Relaxed) {
             pool.status.is_out_of_stacks.store(false, Relaxed);

@@ -7,6 +7,7 @@ use super::job::{Job, JobRef};
 use super::worker::Worker;
 use crate::base::event::{Event, Origin};
 use crate::base::spans;
+use crate::base::stack::Stack;
 use crate::worker::fiber::activation::Activation;
 use crate::worker::fiber::latch::Latch;
 use crate::worker::fiber::wait::Awaited;
@@ -51,7 +52,7 @@ impl Worker {
             self.show_lineage(activation.lineage);
             let (park, id) = self.run_as(activation, || {
                 let span = self.span(origin);
-                let park = (*group).catch(self, || run(job, self)).flatten();
+                let park = run(job, self);
                 (park, span.map(|span| span.end(park.is_some())))
             });
             self.on_behalf_of(id, || {
@@ -112,8 +113,20 @@ impl Worker {
             && let Some(job) =
                 self.pop_if(helps).or_else(|| self.is_sealed().then(|| self.dig_out(helps))?)
         {
-            spans::outside(|| self.execute(job, || false));
+            self.as_stranger(|| self.execute(job, || false));
         }
+    }
+
+    /// Calls `f`, which lets other jobs run and must not unwind, without the running job's spans and
+    /// floating-point mode.
+    #[inline(always)]
+    pub(super) fn as_stranger(&self, f: impl FnOnce()) {
+        spans::outside(|| self.state.float_mode.get().during(f));
+    }
+
+    pub(super) fn start_fiber_for(&self, stack: Stack, job: JobRef) {
+        // SAFETY: it borrows only the worker, and `drive` outlasts every job.
+        unsafe { self.start_fiber(stack, move || self.execute(job, || false)) };
     }
 
     /// Starts `job` at once, on a fiber of its own. If it suspends, the running job goes on.
@@ -127,8 +140,7 @@ impl Worker {
         });
         // Fibers that it resumed as it parked could go on to idle, with the running job under them.
         let had_host = self.state.has_host.replace(true);
-        // SAFETY: it borrows only the worker, and `drive` outlasts every job.
-        spans::outside(|| unsafe { self.start_fiber(stack, move || self.execute(job, || false)) });
+        self.as_stranger(|| (self.code.start_fiber_for)(self, stack, job));
         self.state.has_host.set(had_host);
         self.tell(|| Event::Resumed { fiber: fiber.id(), job: fiber.run.get() });
         Ok(())

@@ -19,7 +19,8 @@ use crate::worker::fiber::wait_queue::WaitQueue;
 const IS_HALF: *const WaitQueue = ptr::without_provenance(1);
 
 /// A future that is pending returns the function that parks it. Otherwise the job has ended, and its
-/// storage may be gone.
+/// storage may be gone. It does not unwind, since only the copy of the standard library that raised a panic
+/// can catch it, and the job may be from a dynamic library.
 pub(crate) type RunJob = unsafe fn(NonNull<Job>, &Worker) -> Option<Park>;
 pub(crate) type Park = unsafe fn(NonNull<Job>, &Worker);
 
@@ -55,6 +56,20 @@ impl Job {
     #[inline]
     pub fn half(run: RunJob, group: &JoinGroup) -> Self {
         Self::new(run, group, IS_HALF)
+    }
+
+    /// Calls `f`, and hands its panic to the group of `job`, which `f` may free.
+    ///
+    /// # Safety
+    /// The caller is running `job`, which is a child.
+    #[inline]
+    pub unsafe fn catch(
+        job: NonNull<Self>,
+        worker: &Worker,
+        f: impl FnOnce() -> Option<Park>,
+    ) -> Option<Park> {
+        // SAFETY: W3.
+        unsafe { &*job.as_ref().group }.catch(worker, f).flatten()
     }
 
     pub(super) fn lineage(&self) -> Lineage {

@@ -56,7 +56,7 @@ impl Worker {
             let (run, job) = (job.get().run, job.into_raw());
             // SAFETY: the job is ours.
             unsafe {
-                match group.catch(self, || run(job, self)).flatten() {
+                match run(job, self) {
                     Some(park) => group.park_child(park, job, self),
                     None => children -= 1,
                 }
@@ -67,6 +67,7 @@ impl Worker {
 
     #[inline(never)]
     fn help(&self, group: &JoinGroup, mut left: isize, site: Option<Site>) -> Option<isize> {
+        self.attach();
         let (latch, is_ours) = (&group.latch, |job: &Job| job.descends_from(group));
         // W5.
         let may_suspend = !self.is_sealed() && !std::thread::panicking();

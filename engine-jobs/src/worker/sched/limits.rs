@@ -23,6 +23,8 @@ pub(crate) struct Limits {
     pub max_jobs: usize,
     pub stack_size: usize,
     pub large_stack_size: usize,
+    /// How much must be left of the calling thread's own stack for jobs to run on it.
+    pub least_thread_stack: usize,
     pub scratch_size: usize,
     pub fixed: bool,
     pub idle: Idle,

@@ -10,6 +10,7 @@ use crate::base::error::{Error, ErrorKind};
 use crate::base::stack::Stack;
 use crate::base::threading::{earliest, now, thread};
 use crate::worker::fiber::wait::{Awaited, Wait};
+use crate::worker::idle::mailbox::Rest;
 
 const YIELDS: u32 = 200;
 const NAP: Duration = Duration::from_micros(500);
@@ -45,7 +46,7 @@ impl Worker {
                 thread::yield_now();
             } else {
                 let until = earliest(self.timers.first(), Some(now() + NAP));
-                pool.sleepers.mailbox(self.index()).sleep(|| Some(until));
+                pool.sleepers.mailbox(self.index()).sleep(|| Some(Rest { until, spins: false }));
             }
         }
         None

@@ -11,6 +11,7 @@ use super::limits::{Limits, Memory};
 use crate::base::atomic::{AtomicBool, AtomicU64, AtomicUsize, Relaxed, Tally};
 use crate::base::error::Result;
 use crate::base::event::Observer;
+use crate::base::link::unique_id;
 use crate::base::queue::{Queue, Victim};
 use crate::base::shared_list::SharedList;
 use crate::base::stack::{HostMemory, Stack};
@@ -98,7 +99,6 @@ impl Pool {
         stack_memory: Option<HostMemory>,
         observers: Arc<[Box<dyn Observer>]>,
     ) -> Result<(Arc<Self>, Vec<WorkerSeed>)> {
-        static SERIAL: AtomicU64 = AtomicU64::new(1);
         let memory = Memory::reserve(&limits, stack_memory)?;
         let worker = |index| {
             let (queue, victim) = Queue::new(limits.workers - 1);
@@ -109,11 +109,11 @@ impl Pool {
             (WorkerSeed { index, queue, stacks }, shared)
         };
         let (seeds, workers): (Vec<_>, Vec<_>) = (0..limits.workers).map(worker).unzip();
-        let sleepers = Arc::new(Sleepers::new(limits.workers));
+        let sleepers = Arc::new(Sleepers::new(limits.workers, !limits.gives_way));
         let (looks, status, owner, on_first_wait, guests) = Default::default();
         let pool = Self {
             limits,
-            serial: SERIAL.fetch_add(1, Relaxed),
+            serial: unique_id(),
             workers: workers.into(),
             wake_groups: PoolGroups::new(limits.workers, sleepers.clone()),
             sleepers,

@@ -9,6 +9,7 @@ use super::worker::{Turn, Worker};
 use crate::base::atomic::Relaxed;
 use crate::base::error::abort_on_unwind;
 use crate::base::event::Event;
+use crate::base::float_mode::FloatMode;
 use crate::base::stack::Stack;
 use crate::base::threading::scaled;
 use crate::worker::fiber::control_block::{Fiber, Woken};
@@ -25,6 +26,7 @@ impl Worker {
     /// Calls `first`, and works until the worker is finishing and no fiber is left in a job.
     pub(super) fn drive(&self, first: impl FnOnce()) {
         self.state.is_finishing.set(false);
+        self.state.float_mode.set(FloatMode::current());
         let run = || {
             first();
             while !self.is_finished() {

@@ -5,15 +5,18 @@ use std::fmt;
 use super::worker::Worker;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::stack::{GUARD_BYTES, Stack};
+use crate::worker::fiber::control_block::StackKind;
 
 impl Worker {
     /// Calls `f` where it has the stack that a job is promised: here, or else on another stack.
     #[inline]
     pub fn with_room<R>(&self, f: impl FnOnce() -> R) -> R {
         match (!self.fiber().can_nest()).then(|| self.take_any_stack()) {
-            Some(Some(stack)) => {
-                self.fibers.on_stack((stack, false), |it| self.fibers.give_stack(it), f)
-            }
+            Some(Some(stack)) => self.fibers.on_stack(
+                (stack, StackKind::Ordinary),
+                |it| self.fibers.give_stack(it),
+                f,
+            ),
             _ => f(),
         }
     }
@@ -31,7 +34,17 @@ impl Worker {
             let text = format!("found no free large stack; `max_large_stacks` is {limit}");
             self.fiber().blame(Error::new(ErrorKind::OverBudget, text))
         })?;
-        Ok(self.fibers.on_stack((stack, true), |stack| stacks.give(stack), f))
+        Ok(self.fibers.on_stack((stack, StackKind::Large), |stack| stacks.give(stack), f))
+    }
+
+    /// Calls `f` on the calling thread's own stack if that is free, and otherwise on a large one.
+    pub fn on_main_stack<R>(&self, f: impl FnOnce() -> R) -> Result<R> {
+        self.fibers.on_thread_stack(f).or_else(|f| self.on_large_stack(f))
+    }
+
+    /// As [`Self::on_main_stack`], for code that needs no more room than any job.
+    pub fn on_thread_stack_if_free<R>(&self, f: impl FnOnce() -> R) -> R {
+        self.fibers.on_thread_stack(f).unwrap_or_else(|f| f())
     }
 
     /// Says so if `address` is in the guard of the running job's stack.
@@ -40,9 +53,12 @@ impl Worker {
             let (fiber, limits) =
                 (worker.is_in_job().then(|| worker.fiber())?, &worker.pool().limits);
             let bounds = fiber.bounds.get();
-            let (setting, size) = match bounds.is_large {
-                true => ("large_stack_size", limits.large_stack_size),
-                false => ("stack_size", limits.stack_size),
+            let (setting, size) = match bounds.kind {
+                StackKind::Ordinary => ("stack_size", limits.stack_size),
+                StackKind::Large => ("large_stack_size", limits.large_stack_size),
+                StackKind::Thread => {
+                    ("large_stack_size", worker.fibers.thread_stack.as_ref()?.size())
+                }
             };
             (bounds.guard..bounds.guard + GUARD_BYTES).contains(&address).then(|| {
                 let (job, kib) = (fiber.name(), size >> 10);

@@ -45,6 +45,7 @@ impl Worker {
         what: (Awaited, Site),
         timeout: Option<Instant>,
     ) -> Result<()> {
+        self.attach();
         fiber.check_cancelled()?;
         self.wait_in_queue::<false>(fiber, on, what, timeout)
     }
@@ -261,7 +262,7 @@ impl Worker {
             self.fibers.park(fiber, wait, || self.resume_ready_from::<IS_PLAIN>(fiber))
         };
         if IS_PLAIN {
-            return switch();
+            return self.state.float_mode.get().during(switch);
         }
         self.tell(|| Self::suspended(fiber, wait));
         if self.is_sealed() {
@@ -271,7 +272,7 @@ impl Worker {
             let top = fiber.top();
             top.note_suspension();
             top.has_plain_waits.set(top.inherited.cancel.is_none() && !self.has_observers());
-            spans::outside(switch);
+            self.as_stranger(switch);
         }
         self.tell(|| Event::Resumed { fiber: fiber.id(), job: fiber.run.get() });
     }

@@ -4,16 +4,21 @@
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::task::RawWakerVTable;
 use std::time::Instant;
 
-use super::job::{Held, Job};
+use super::job::{Held, Job, JobRef};
 use super::pool::{Counts, Pool, WorkerSeed, WorkerShared};
 use crate::base::arenas::SpareArena;
 use crate::base::event::Ready;
+use crate::base::float_mode::FloatMode;
+use crate::base::link::{self, Link};
 use crate::base::overflow;
 use crate::base::queue::Queue;
 use crate::base::slots::SlotCache;
-use crate::base::threading::{thread, thread_id, thread_local};
+use crate::base::stack::Stack;
+use crate::base::thread_stack::ThreadStack;
+use crate::base::threading::{scaled, thread_id};
 use crate::worker::fiber::control_block::{Fiber, Home, Woken};
 use crate::worker::fiber::switch::Fibers;
 use crate::worker::fiber::timers::Timers;
@@ -23,8 +28,13 @@ use crate::worker::idle::pacing::IdleState;
 /// Room is made for this many timers at first, unless the budget is fixed.
 const FIRST_TIMERS: usize = 4096;
 
-thread_local! {
-    static CURRENT: Cell<*const Worker> = const { Cell::new(ptr::null()) };
+/// The parts of a worker's own copy of this crate that a copy in a dynamic library must use, since they may
+/// be running or pointed to when that library's jobs have all ended. No release may move `link`.
+#[repr(C)]
+pub(in crate::worker) struct Code {
+    link: &'static Link,
+    pub waker: &'static RawWakerVTable,
+    pub start_fiber_for: fn(&Worker, Stack, JobRef),
 }
 
 /// A source of jobs that have no parent, which a worker can be given when it is made.
@@ -67,6 +77,9 @@ pub(super) struct LoopState {
     pub is_sealed: Cell<bool>,
     /// Futures that were woken here, and went to the front of the queue.
     pub local_wakes: Cell<u32>,
+    pub keep_free: Cell<KeepFree>,
+    /// The mode that jobs find, whatever a suspended one has set.
+    pub float_mode: Cell<FloatMode>,
 }
 
 /// What the worker saw when it last looked at the others.
@@ -89,7 +102,9 @@ pub(super) struct KeepFree {
     pub since: Option<(u64, u64)>,
 }
 
+#[repr(C)]
 pub(crate) struct Worker {
+    pub(in crate::worker) code: Code,
     index: usize,
     pool: Arc<Pool>,
     shared: NonNull<WorkerShared>,
@@ -104,7 +119,6 @@ pub(crate) struct Worker {
     pub(super) feed: Option<Box<dyn Feed>>,
     pub(super) state: LoopState,
     pub(super) steal: StealState,
-    pub(super) keep_free: Cell<KeepFree>,
     pub(super) idle: IdleState,
 }
 
@@ -115,7 +129,7 @@ impl Worker {
         overflow::install_handler(Self::explain_overflow);
         overflow::ensure_signal_stack();
         Queue::<Job>::warm_up_thread();
-        let _ = thread::current();
+        link::parker();
         let observed = pool.clone();
         let home = Home {
             ready: Default::default(),
@@ -126,14 +140,28 @@ impl Worker {
         };
         let (shared, stacks) = (&pool.workers[index], (stacks, pool.memory.stacks.clone()));
         let timers = if limits.fixed { limits.max_fibers } else { FIRST_TIMERS };
-        let (state, steal, keep_free, idle) = Default::default();
+        // The threads of a model have no stacks of their own.
+        let is_caller = scaled(limits.first_worker + index == 0, false);
+        let thread_stack = is_caller.then(|| ThreadStack::new(limits.least_thread_stack)).flatten();
+        let (state, steal, idle) = Default::default();
         Self {
+            code: Code {
+                link: Link::host(),
+                waker: Self::WAKER,
+                start_fiber_for: Self::start_fiber_for,
+            },
             index,
             shared: shared.into(),
             has_observers: !pool.observers.is_empty(),
             // SAFETY: there is one seed for each index.
             fibers: unsafe {
-                Fibers::new(home, shared.live_fibers.clone(), stacks, limits.stack_size)
+                Fibers::new(
+                    home,
+                    shared.live_fibers.clone(),
+                    stacks,
+                    limits.stack_size,
+                    thread_stack,
+                )
             },
             queue,
             held: Cell::new(ptr::null()),
@@ -144,7 +172,6 @@ impl Worker {
             feed,
             state,
             steal,
-            keep_free,
             idle,
             pool,
         }
@@ -154,15 +181,25 @@ impl Worker {
     #[inline]
     pub fn with_current<R>(f: impl FnOnce(&Self) -> Option<R>) -> Option<R> {
         // SAFETY: `as_current` is further down the calling code's stack, or its thread's.
-        f(unsafe { CURRENT.get().as_ref()? })
+        f(unsafe { link::with_current(Cell::get).cast::<Self>().as_ref()? })
     }
 
     /// Calls `f`, which must not unwind, with `worker` as the one that this thread is driving.
     #[inline(always)]
     pub fn as_current(worker: Option<&Self>, f: impl FnOnce()) {
-        let outer = CURRENT.replace(worker.map_or(ptr::null(), ptr::from_ref));
-        f();
-        CURRENT.set(outer);
+        link::with_current(|current| {
+            let outer = current.replace(worker.map_or(ptr::null(), ptr::from_ref).cast());
+            f();
+            current.set(outer);
+        });
+    }
+
+    /// Call first where code from a dynamic library may have been handed this worker.
+    #[inline]
+    pub fn attach(&self) {
+        if let Err(error) = self.code.link.attach() {
+            panic!("{error}");
+        }
     }
 
     /// Whether `other`, which may be another thread's, is of the same pool.
