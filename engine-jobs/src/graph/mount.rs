@@ -25,6 +25,7 @@ mod sealed {
         /// Given the field, it gives the module's state, or null. It borrows the field at most shared.
         /// There is none if the field is that state.
         const FIND: Option<unsafe fn(*mut u8) -> *mut u8>;
+        const IS_OPTIONAL: bool = false;
     }
 }
 
@@ -42,10 +43,12 @@ impl<M> sealed::Holds<M> for Box<M> {
 }
 
 impl<M> sealed::Holds<M> for Option<Box<M>> {
+    const IS_OPTIONAL: bool = true;
     const FIND: Option<unsafe fn(*mut u8) -> *mut u8> = Some(read_pointer);
 }
 
 impl<M> sealed::Holds<M> for Option<M> {
+    const IS_OPTIONAL: bool = true;
     const FIND: Option<unsafe fn(*mut u8) -> *mut u8> = Some(|field| {
         // SAFETY: the caller may read the field. The result keeps the field's right to write.
         let content = unsafe { &*field.cast::<Self>() }.as_ref();
@@ -64,7 +67,8 @@ unsafe fn read_pointer(field: *mut u8) -> *mut u8 {
 impl<'env, S> FrameGraph<'env, S> {
     /// Starts adding `module`, a graph over the state in one field of this graph's, as a
     /// [subgraph](Self::subgraph). The field may be boxed, and in frames where an `Option` is `None` the
-    /// module is skipped. Its jobs are ordered against the others by the fields that each one touches.
+    /// module is skipped. Its jobs are ordered against the others by the fields that each one touches,
+    /// except that a job which writes an `Option` as a whole waits for all of its module.
     ///
     /// ```
     /// # use engine_jobs::{FrameGraph, JobSystem, Value, access};
@@ -99,6 +103,9 @@ impl<'env, S> FrameGraph<'env, S> {
         let (name, mut inner) = (name.into(), module.declared);
         let (path, offset, find) = (field.paths[0].0, field.fields.0, F::FIND);
         inner.drop_unfinished();
+        // The lookup and the prologue write to the module's slots, even if the subgraph is never added.
+        // This can panic as it drops unused values, so it goes before either exists.
+        self.declared.adopt(&mut inner);
         let prologue = std::mem::take(&mut inner.prologue);
         let locate = Rc::new(move |state| {
             let field = field_at(state, offset);
@@ -124,13 +131,11 @@ impl<'env, S> FrameGraph<'env, S> {
                 }
             }
         }
-        // The prologue writes to the module's slots, even if the subgraph is never added.
-        self.declared.adopt(&mut inner);
         self.declared.prologue.push(Rc::new(move |state| {
             let module = locate(state);
             lookup.inspect(|(_, slot)| slot.set(module));
         }));
-        let subgraph = SubgraphBuilder::new(self, name, inner, path);
+        let subgraph = SubgraphBuilder::new(self, name, inner, path, F::IS_OPTIONAL);
         lookup.into_iter().fold(subgraph, |subgraph, (job, _)| subgraph.run_if(Decision { job }))
     }
 }

@@ -6,6 +6,10 @@ use super::declared::{Decision, Declared, JobId};
 use super::shape::{Mount, Resource, Traits, Use};
 use crate::base::name::JobName;
 
+/// Stands for whether an optional state is there. No field has this name, so only a use of the whole
+/// state touches it.
+const PRESENCE: &str = "(presence)";
+
 /// A graph being added to another, from [`FrameGraph::subgraph`] or [`FrameGraph::mount`].
 #[must_use = "the subgraph is added by `add`"]
 pub struct SubgraphBuilder<'graph, 'env, S> {
@@ -14,6 +18,7 @@ pub struct SubgraphBuilder<'graph, 'env, S> {
     /// Its closures take an `S`, and its fields lie under `path`.
     inner: Declared,
     path: &'static str,
+    is_optional: bool,
     after: Vec<JobId>,
     conditions: Vec<Decision>,
     steps: Option<(Decision, usize)>,
@@ -51,7 +56,7 @@ impl<'env, S> FrameGraph<'env, S> {
         name: impl Into<JobName>,
         inner: Self,
     ) -> SubgraphBuilder<'_, 'env, S> {
-        SubgraphBuilder::new(self, name.into(), inner.declared, "")
+        SubgraphBuilder::new(self, name.into(), inner.declared, "", false)
     }
 }
 
@@ -61,9 +66,10 @@ impl<'graph, 'env, S> SubgraphBuilder<'graph, 'env, S> {
         name: JobName,
         inner: Declared,
         path: &'static str,
+        is_optional: bool,
     ) -> Self {
         let (after, conditions) = Default::default();
-        Self { graph, name, inner, path, after, conditions, steps: None }
+        Self { graph, name, inner, path, is_optional, after, conditions, steps: None }
     }
 
     /// Makes every job of the subgraph wait for `job`.
@@ -86,7 +92,7 @@ impl<'graph, 'env, S> SubgraphBuilder<'graph, 'env, S> {
 
     /// Adds the subgraph, and returns an id for ordering it as a whole.
     pub fn add(self) -> JobId {
-        let Self { graph, name, mut inner, path, after, conditions, steps } = self;
+        let Self { graph, name, mut inner, path, is_optional, after, conditions, steps } = self;
         // One copy that never runs is still needed, to say that its values are missing.
         let copies = steps.map_or(1, |(_, most)| most.max(1));
         graph.declared.take_on(&mut inner, copies, &name);
@@ -94,19 +100,23 @@ impl<'graph, 'env, S> SubgraphBuilder<'graph, 'env, S> {
         // must end before the next frame's begins or decides.
         let own = Resource::Private(graph.declared.names.len() as u32);
         let decisions = || conditions.iter().copied().chain(steps.map(|(decision, _)| decision));
-        let marker = |graph: &mut FrameGraph<'_, S>, after: &[JobId]| {
+        let marker = |graph: &mut FrameGraph<'_, S>, after: &[JobId], reads: Option<Resource>| {
             let job = graph.job(name.clone()).after_all(after.iter().copied()).uses(own, true);
+            let job = reads.into_iter().fold(job, |job, resource| job.uses(resource, false));
             decisions().fold(job, |job, decision| job.consults(decision)).run(|_| {})
         };
-        let first = marker(graph, &after);
+        let first = marker(graph, &after, None);
         let (mut last, copier) = (first, Copier::new(&mut graph.declared, inner, path));
+        // Each step of a pipeline looks for the state anew, so it must stay, or stay away, until even
+        // the jobs that name none of its fields have had their turn.
+        let presence = is_optional.then_some(Resource::Field(copier.mount, PRESENCE));
         for step in 0..if graph.declared.has_mistake() { 0 } else { copies } {
             let guards = conditions.iter().map(|&decision| (decision, 0));
             let steps =
                 steps.map(|(decision, most)| (decision, if most == 0 { usize::MAX } else { step }));
             // SAFETY: `take_on` gave the closures to the graph, and the markers make the copies run in turn.
             let ends = unsafe { copier.copy(&mut graph.declared, last, guards.chain(steps)) };
-            last = marker(graph, &ends);
+            last = marker(graph, &ends, presence);
         }
         copier.finish(&mut graph.declared);
         JobId { last: last.last, ..first }

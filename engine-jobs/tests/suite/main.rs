@@ -17,6 +17,7 @@ mod graph;
 mod hidden_work;
 mod lost_work;
 mod nested;
+mod odd_compositions;
 mod odd_uses;
 mod ordinary_code;
 mod pipeline;
