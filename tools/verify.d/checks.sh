@@ -3,9 +3,10 @@
 
 readonly LINUX=x86_64-unknown-linux-gnu ARM64=aarch64-unknown-linux-gnu
 readonly WINDOWS=x86_64-pc-windows-gnu MACOS=aarch64-apple-darwin
+readonly IOS=aarch64-apple-ios ANDROID=aarch64-linux-android
 
 # The library's tests, without those that only run the compiler.
-readonly SUITE=(--lib --test suite --test observers --test stress)
+readonly SUITE=(--lib --test suite --test observers --test spans --test stress)
 readonly RUNNING_TESTS=("${SUITE[@]}" --test allocations --test process)
 
 cargo_test() {
@@ -36,11 +37,24 @@ check_unsupported() {
         fail "Windows on ARM64 should get our error, and no other"
 }
 
-check_macos() {
+# type_check TARGET
+type_check() {
     need_std_source
     build_apart cross
-    cargo check --locked --quiet -Zbuild-std --target "$MACOS" -p engine-jobs --all-targets \
-        --config 'target.aarch64-apple-darwin.rustflags=["-Dwarnings"]'
+    cargo check --locked --quiet -Zbuild-std --target "$1" -p engine-jobs --all-targets \
+        --config "target.$1.rustflags=['-Dwarnings']"
+}
+
+check_macos() {
+    type_check "$MACOS"
+}
+
+check_ios() {
+    type_check "$IOS"
+}
+
+check_android() {
+    type_check "$ANDROID"
 }
 
 # Tests always unwind, so this runs the examples.

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Installs what the checks need. Apart from Debian's packages, all of it stays in `$out`.
+# Installs what the checks need. Apart from Debian's packages and rustup's `rust-src`,
+# all of it stays in `$out`.
 
 need_packages() {
     local package missing=() as_root=()
@@ -24,13 +25,15 @@ need_conda() {
 }
 
 # Switches to a copy of the toolchain that can build the standard library, for any target and with
-# any sanitizer. The installed toolchain is left as it is.
+# any sanitizer.
 need_std_source() {
     local version sysroot
     version=$(rustc -V | cut -d' ' -f2)
     sysroot=$(rustc --print sysroot)
     toolchain=$out/toolchain-$version
     if [[ ! -e $toolchain/.complete ]]; then
+        # conda-forge, the second choice, can be several releases behind.
+        [[ -d $sysroot/lib/rustlib/src ]] || rustup component add rust-src || true
         rm -rf "$toolchain"
         mkdir "$toolchain"
         cp -al "$sysroot"/{bin,lib} "$toolchain" 2>/dev/null || cp -a "$sysroot"/{bin,lib} "$toolchain"
