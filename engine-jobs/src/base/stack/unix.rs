@@ -18,6 +18,7 @@ pub const GUARD_BYTES: usize = 16 << 10;
 const STAGGER_STEP: usize = 64 * 3;
 const STAGGER_RANGE: usize = 2048;
 /// Linux 6.13 can guard pages without splitting the mapping, of which a process gets 65,530.
+const HAS_GUARD_ADVICE: bool = cfg!(any(target_os = "linux", target_os = "android"));
 const MADV_GUARD_INSTALL: libc::c_int = 102;
 const MADV_GUARD_REMOVE: libc::c_int = 103;
 
@@ -74,20 +75,26 @@ impl Drop for Stack {
 pub struct Source {
     /// What is left of the host's memory, if it gave any.
     host: Option<Range<usize>>,
+    page: usize,
 }
 
 impl Source {
     pub fn new(memory: Option<HostMemory>) -> Self {
+        Self::with_pages_of(page_size(), memory)
+    }
+
+    fn with_pages_of(page: usize, memory: Option<HostMemory>) -> Self {
         let host = memory.map(|memory| {
             let start = memory.as_mut_ptr().expose_provenance();
-            start.next_multiple_of(page_size())..start + memory.len()
+            start.next_multiple_of(page)..start + memory.len()
         });
-        Self { host }
+        Self { host, page }
     }
 
     pub fn make(&mut self, size: usize, serial: usize) -> io::Result<Stack> {
-        let guard = GUARD_BYTES.next_multiple_of(page_size());
-        let length = guard + (size + STAGGER_RANGE).next_multiple_of(page_size());
+        // `Builder::stack_memory` promises this length.
+        let guard = GUARD_BYTES.next_multiple_of(self.page);
+        let length = guard + (size + STAGGER_RANGE).next_multiple_of(self.page);
         let start = match &mut self.host {
             Some(left) if left.len() < length => {
                 return Err(io::Error::from_raw_os_error(libc::ENOMEM));
@@ -127,7 +134,7 @@ unsafe fn install_guard(start: *mut c_void, length: usize) -> io::Result<()> {
     static ADVICE_WORKS: OnceLock<bool> = OnceLock::new();
     // SAFETY: the caller's promise. `access` only asks the kernel to read the address.
     unsafe {
-        let advised = cfg!(target_os = "linux")
+        let advised = HAS_GUARD_ADVICE
             && libc::madvise(start, length, MADV_GUARD_INSTALL) == 0
             // Emulators accept the advice and ignore it.
             && *ADVICE_WORKS.get_or_init(|| {
@@ -143,7 +150,7 @@ unsafe fn install_guard(start: *mut c_void, length: usize) -> io::Result<()> {
 unsafe fn remove_guard(start: *mut c_void, length: usize) {
     // SAFETY: the caller's promise. Each call does nothing to a guard of the other kind.
     unsafe {
-        if cfg!(target_os = "linux") {
+        if HAS_GUARD_ADVICE {
             libc::madvise(start, length, MADV_GUARD_REMOVE);
         }
         libc::mprotect(start, length, libc::PROT_READ | libc::PROT_WRITE);
@@ -159,4 +166,39 @@ pub fn depth(extent: Range<usize>) -> Option<usize> {
         unsafe { libc::mincore(usable.start as _, usable.len(), resident.as_mut_ptr().cast()) };
     check(status).ok()?;
     Some(resident.iter().skip_while(|&&page| page & 1 == 0).count() * page_size())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::MaybeUninit;
+
+    use super::*;
+
+    #[test]
+    fn the_documented_memory_is_just_enough_whatever_the_size_of_a_page() {
+        const STACKS: usize = 5;
+        // The default `stack_size` and its quarter, then a size that is no multiple of a page.
+        let cases = [(320, 4, 340), (320, 16, 352), (320, 64, 448), (127, 16, 160), (127, 64, 256)];
+        for (size, page, each) in cases.map(|(a, b, c)| (a << 10, b << 10, c << 10)) {
+            if page < page_size() {
+                continue;
+            }
+            let length = STACKS * each + page;
+            let mapped = map(length + 2 * page).unwrap();
+            // The worst alignment, which wastes all but a byte of a page.
+            let start = mapped.next_multiple_of(page) + 1;
+            // SAFETY: the range is inside the new mapping, which outlives the source and its stacks.
+            let memory =
+                unsafe { std::slice::from_raw_parts_mut(start as *mut MaybeUninit<u8>, length) };
+            let mut source = Source::with_pages_of(page, Some(memory));
+            for serial in 0..STACKS {
+                let stack = source.make(size, serial).unwrap();
+                assert_eq!(stack.limit.get(), start - 1 + page + serial * each);
+                assert!(extent(&stack).len() >= GUARD_BYTES + size);
+            }
+            assert!(source.make(size, STACKS).is_err());
+            // SAFETY: every stack in the mapping has been dropped.
+            unsafe { libc::munmap(mapped as *mut c_void, length + 2 * page) };
+        }
+    }
 }
