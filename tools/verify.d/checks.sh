@@ -6,7 +6,7 @@ readonly WINDOWS=x86_64-pc-windows-gnu MACOS=aarch64-apple-darwin
 readonly IOS=aarch64-apple-ios ANDROID=aarch64-linux-android
 
 # The library's tests, without those that only run the compiler.
-readonly SUITE=(--lib --test suite --test observers --test spans --test stress)
+readonly SUITE=(--lib --test suite --test observers --test placement --test spans --test stress)
 readonly RUNNING_TESTS=("${SUITE[@]}" --test allocations --test process)
 
 cargo_test() {

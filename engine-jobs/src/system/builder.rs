@@ -5,13 +5,14 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::placement::cores;
 use super::report::Report;
 use super::threads::{SpawnHook, ThreadSpec};
 use super::watchdog::StallHook;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::event::Observer;
+use crate::base::os;
 use crate::base::stack::HostMemory;
-use crate::base::threading::cores;
 use crate::worker::{Idle, Limits};
 
 pub(super) type WorkerHook = Arc<dyn Fn(usize) + Send + Sync>;
@@ -95,15 +96,21 @@ impl Builder {
         Self { workers: Some(count), ..self }
     }
 
-    /// With `true`, each spawned worker is pinned to a core for good, and threads that its jobs start
-    /// inherit that. With `false`, the kernel places them as it likes. By default each is kept on a core
-    /// of its own, but its jobs find the process's whole mask. The calling thread is never pinned.
+    /// With `true`, each spawned worker is pinned to a core for good, if there are enough to go
+    /// round; except on Windows, threads that its jobs start inherit that. With `false`, the kernel
+    /// places them as it likes. The calling thread is never pinned.
+    ///
+    /// By default, on Linux and Windows each is kept near a core of its own, but its jobs find the
+    /// process's whole mask. Elsewhere the kernel places them.
+    ///
+    /// Only Linux, Android and Windows can pin. On Apple's systems and others, `true` fails the build.
     pub fn pin(self, pin: bool) -> Self {
         Self { pin: Some(pin), ..self }
     }
 
     /// Pins the spawned workers to these CPUs for good, in order, and makes the default number of workers one
-    /// more than there are. Each must be in the process's affinity mask.
+    /// more than there are. Each must be in the process's affinity mask. On Windows, a CPU's number is
+    /// 64 times its processor group plus its index there. It fails the build where [`Self::pin`] does.
     pub fn cpus(self, cpus: impl IntoIterator<Item = usize>) -> Self {
         Self { cpus: Some(cpus.into_iter().collect()), ..self }
     }
@@ -187,10 +194,13 @@ impl Builder {
         Self { budget: Budget { fixed: true, ..self.budget }, ..self }
     }
 
-    /// Cuts the ordinary stacks from `memory` rather than mapping them (Unix only). Each takes
-    /// `stack_size`, plus a quarter of that or 32 KiB if more, plus 20 KiB; there are `max_fibers`
-    /// of them, and for the workers up to a 64th more, plus `workers + 1`. Guard pages are put
-    /// into the memory, so it is not given back.
+    /// Cuts the ordinary stacks from `memory` rather than mapping them (Unix only). Guard pages are
+    /// put into the memory, so it is not given back.
+    ///
+    /// Each stack takes `stack_size`, plus a quarter of that or 32 KiB if more, plus 2 KiB, all rounded
+    /// up to whole pages; and a guard of 16 KiB, or a page if more. By default that is 340 KiB with
+    /// 4 KiB pages, 352 KiB with 16 KiB pages and 448 KiB with 64 KiB pages. There are `max_fibers`
+    /// of them, and for the workers up to a 64th more, plus `workers + 1`. Add a page for alignment.
     pub fn stack_memory(self, memory: &'static mut [MaybeUninit<u8>]) -> Self {
         Self { stack_memory: Some(memory), ..self }
     }
@@ -231,6 +241,17 @@ impl Builder {
         self
     }
 
+    fn check_pins(&self, can_pin: bool) -> Result<()> {
+        let setting = match (&self.cpus, self.pin) {
+            (Some(_), _) if !can_pin => "cpus",
+            (_, Some(true)) if !can_pin => "pin(true)",
+            _ => return Ok(()),
+        };
+        let system = std::env::consts::OS;
+        let text = format!("`{setting}` asks for pins, which {system} does not give; leave it out");
+        Err(Error::new(ErrorKind::InvalidSetting, text))
+    }
+
     pub(super) fn limits(&self) -> Result<Limits> {
         let check = |setting: &str, value: usize, least: usize, most: usize| {
             let text = || format!("`{setting}` is {value}, but must be from {least} to {most}");
@@ -251,12 +272,14 @@ impl Builder {
             return Err(Error::new(ErrorKind::InvalidSetting, text));
         }
         check("max_background", self.max_background, 1, usize::MAX)?;
-        let usual_workers = || self.cpus.as_ref().map_or_else(cores, |cpus| cpus.len() + 1);
+        self.check_pins(os::CAN_PIN)?;
+        let cores = cores();
+        let usual_workers = self.cpus.as_ref().map_or(cores, |cpus| cpus.len() + 1);
         Ok(Limits {
-            workers: check("workers", self.workers.unwrap_or_else(usual_workers), 1, 1024)?,
+            workers: check("workers", self.workers.unwrap_or(usual_workers), 1, 1024)?,
             first_worker: 0,
             gives_way: false,
-            cores: cores(),
+            cores,
             max_fibers: pool("max_fibers", self.budget.max_fibers, 256, 1 << 17, 1 << 24)?,
             max_large_stacks: pool(
                 "max_large_stacks",
@@ -282,5 +305,22 @@ impl Builder {
             idle: self.idle,
             shuffle: self.shuffle,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hard_pin_is_an_error_where_the_system_has_none() {
+        let new = Builder::default;
+        for (builder, setting) in [(new().pin(true), "`pin(true)`"), (new().cpus([1]), "`cpus`")] {
+            let error = builder.check_pins(false).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidSetting);
+            assert!(error.to_string().contains(setting), "{error}");
+            assert!(builder.check_pins(true).is_ok());
+        }
+        assert!(new().check_pins(false).is_ok() && new().pin(false).check_pins(false).is_ok());
     }
 }
