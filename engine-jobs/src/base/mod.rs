@@ -9,6 +9,7 @@ pub(crate) mod coroutine;
 pub(crate) mod error;
 pub(crate) mod event;
 pub(crate) mod float_mode;
+pub(crate) mod fork;
 pub(crate) mod frame_scratch;
 pub(crate) mod link;
 pub(crate) mod list;

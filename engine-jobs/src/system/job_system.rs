@@ -14,6 +14,7 @@ use super::watchdog::Watchdog;
 use crate::background::{Background, BackgroundBuilder, Pumped};
 use crate::base::error::Result;
 use crate::base::name::JobName;
+use crate::base::overflow::Watch;
 use crate::base::threading;
 use crate::context::Cx;
 use crate::graph::{Frame, FrameGraph, GraphCache, Pipeline};
@@ -29,6 +30,7 @@ pub struct JobSystem {
     pub(super) background: Arc<Background>,
     pub(super) threads: Arc<Threads>,
     pub(super) watchdog: Arc<Watchdog>,
+    pub(super) _overflows: Watch,
 }
 
 impl JobSystem {

@@ -12,6 +12,7 @@ use crate::background::{Background, MainThreadFeed, StartPool, ThreadFeed};
 use crate::base::atomic::{AtomicUsize, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::os;
+use crate::base::overflow::Watch;
 use crate::base::threading::{scaled, thread_id};
 #[cfg(feature = "tracy")]
 use crate::observers::tracy::Tracy;
@@ -55,7 +56,8 @@ impl Launcher {
                 Tracy::name_thread(&name);
                 on_start(number);
                 let feed = background.map(|it| Box::new(ThreadFeed::new(it)) as _);
-                let worker = Worker::new(pool, seed, feed);
+                let worker = Rc::new(Worker::new(pool, seed, feed));
+                let _overflows = Watch::new(worker.clone());
                 missing.fetch_sub(1, Relaxed);
                 drop((missing, ticket));
                 match worker.pool().limits.gives_way {
@@ -121,8 +123,9 @@ impl Builder {
         let (seed, _) = seeds.next().expect("one worker or more");
         let feed = Box::new(MainThreadFeed(background.clone()));
         let caller = Rc::new(Worker::new(pool.clone(), seed, Some(feed)));
+        let (_overflows, threads) = (Watch::new(caller.clone()), launcher.threads.clone());
         // From here on, an early return drops the system and so ends the threads started so far.
-        let system = JobSystem { caller, background, threads: launcher.threads.clone(), watchdog };
+        let system = JobSystem { caller, background, threads, watchdog, _overflows };
         if starts_all_threads || limits.workers > 1 {
             system.watchdog.start(&system.background)?;
         } else {

@@ -5,12 +5,12 @@ use engine_jobs::{Builder, Cx, FiberCounter, JobSystem};
 
 use crate::child::*;
 
-fn recurse_for_ever(depth: u64) -> u64 {
+pub fn recurse_for_ever(depth: u64) -> u64 {
     let frame = hint::black_box([depth; 64]);
     if frame[0] == u64::MAX { 0 } else { recurse_for_ever(depth + 1) + frame[1] }
 }
 
-fn fault() {
+pub fn fault() {
     // SAFETY: none; this is meant to crash.
     unsafe { hint::black_box(8 as *mut u8).write_volatile(1) };
 }

@@ -7,6 +7,8 @@ mod affinity;
 mod child;
 mod crashes;
 mod endings;
+#[cfg(unix)]
+mod handler;
 #[cfg(target_os = "linux")]
 mod memory;
 mod stalls;

@@ -1,9 +1,11 @@
 //! Jobs that need more stack than they have: large stacks, and the message for an overflow.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 
 use super::worker::Worker;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::overflow::Explain;
 use crate::base::stack::{GUARD_BYTES, Stack};
 use crate::worker::fiber::control_block::StackKind;
 
@@ -46,29 +48,28 @@ impl Worker {
     pub fn on_thread_stack_if_free<R>(&self, f: impl FnOnce() -> R) -> R {
         self.fibers.on_thread_stack(f).unwrap_or_else(|f| f())
     }
+}
 
+impl Explain for Worker {
     /// Says so if `address` is in the guard of the running job's stack.
-    pub(super) fn explain_overflow(address: usize, out: &mut dyn fmt::Write) -> bool {
-        let explain = |worker: &Self| {
-            let (fiber, limits) =
-                (worker.is_in_job().then(|| worker.fiber())?, &worker.pool().limits);
-            let bounds = fiber.bounds.get();
-            let (setting, size) = match bounds.kind {
-                StackKind::Ordinary => ("stack_size", limits.stack_size),
-                StackKind::Large => ("large_stack_size", limits.large_stack_size),
-                StackKind::Thread => {
-                    ("large_stack_size", worker.fibers.thread_stack.as_ref()?.size())
-                }
-            };
-            (bounds.guard..bounds.guard + GUARD_BYTES).contains(&address).then(|| {
-                let (job, kib) = (fiber.name(), size >> 10);
-                writeln!(
-                    out,
-                    "engine-jobs: stack overflow in job {job:?}, which has a stack of {kib} KiB \
-                     ({size} bytes); raise `{setting}` in `JobSystem::builder()`"
-                )
-            })
+    fn explain(&self, address: usize, out: &mut dyn fmt::Write) -> bool {
+        let Some(fiber) = self.is_in_job().then(|| self.fiber()) else { return false };
+        let (bounds, limits) = (fiber.bounds.get(), &self.pool().limits);
+        if !(bounds.guard..bounds.guard + GUARD_BYTES).contains(&address) {
+            return false;
+        }
+        let (setting, size) = match (bounds.kind, &self.fibers.thread_stack) {
+            (StackKind::Ordinary, _) => ("stack_size", limits.stack_size),
+            (StackKind::Thread, Some(stack)) => ("large_stack_size", stack.size()),
+            _ => ("large_stack_size", limits.large_stack_size),
         };
-        Self::with_current(explain).is_some()
+        // Dropping the name could free it.
+        let (job, kib) = (&*ManuallyDrop::new(fiber.name()), size >> 10);
+        let _ = writeln!(
+            out,
+            "engine-jobs: stack overflow in job {job:?}, which has a stack of {kib} KiB \
+             ({size} bytes); raise `{setting}` in `JobSystem::builder()`"
+        );
+        true
     }
 }

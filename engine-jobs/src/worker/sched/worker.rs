@@ -13,7 +13,6 @@ use crate::base::arenas::SpareArena;
 use crate::base::event::Ready;
 use crate::base::float_mode::FloatMode;
 use crate::base::link::{self, Link};
-use crate::base::overflow;
 use crate::base::queue::Queue;
 use crate::base::slots::SlotCache;
 use crate::base::stack::Stack;
@@ -126,8 +125,6 @@ impl Worker {
     /// Call on the worker's own thread. It also does whatever allocates on first use.
     pub fn new(pool: Arc<Pool>, seed: WorkerSeed, feed: Option<Box<dyn Feed>>) -> Self {
         let (WorkerSeed { index, queue, stacks }, limits) = (seed, pool.limits);
-        overflow::install_handler(Self::explain_overflow);
-        overflow::ensure_signal_stack();
         Queue::<Job>::warm_up_thread();
         link::parker();
         let observed = pool.clone();
