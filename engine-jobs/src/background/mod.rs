@@ -4,12 +4,18 @@
 //! if they are for the main thread. Either way they reach a worker through its `Feed`.
 
 mod backlog;
+#[cfg(feature = "io")]
+mod blocking;
+#[cfg(feature = "io")]
+mod blocking_pool;
 mod feeds;
 mod job;
 mod lockstep;
 mod service;
 
 pub(crate) use backlog::Urgency;
+#[cfg(feature = "io")]
+pub(crate) use blocking_pool::BlockingPool;
 pub(crate) use feeds::{MainThreadFeed, ThreadFeed};
 pub use job::{BackgroundBuilder, BackgroundJob};
 pub use service::Pumped;

@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
 use super::job::Starter;
+#[cfg(feature = "io")]
+use super::blocking_pool::BlockingPool;
 use super::lockstep::Lockstep;
 use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed, SeqCst, fence, spin_until};
-use crate::base::error::Result;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::fork::Process;
 use crate::base::threading::{Mutex, now};
 use crate::worker::{CancelFlag, Pool, Rule, WaitQueue, Worker};
 
@@ -31,6 +34,9 @@ pub(crate) struct Background {
     pub frames: Arc<Pool>,
     /// The thread that built the system.
     pub(super) caller: usize,
+    pub process: Process,
+    #[cfg(feature = "io")]
+    pub blocking: Arc<BlockingPool>,
     pub(super) threads: Arc<Backlog>,
     pub(super) main_thread: Arc<Backlog>,
     pool: OnceLock<Arc<Pool>>,
@@ -49,7 +55,13 @@ pub(crate) struct Background {
 }
 
 impl Background {
-    pub fn new(frames: Arc<Pool>, cap: usize, caller: usize, start: StartPool) -> Self {
+    pub fn new(
+        frames: Arc<Pool>,
+        cap: usize,
+        caller: usize,
+        start: StartPool,
+        #[cfg(feature = "io")] blocking: Arc<BlockingPool>,
+    ) -> Self {
         let [threads, main_thread] = [cap, usize::MAX].map(|cap| Arc::new(Backlog::new(cap)));
         main_thread.pool.get_or_init(|| Arc::downgrade(&frames));
         let (pool, woken_fibers, urgent_waits, urgent_turns) = Default::default();
@@ -57,6 +69,9 @@ impl Background {
             lockstep: (frames.limits.workers == 1).then(Lockstep::new),
             frames,
             caller,
+            process: Process::current(),
+            #[cfg(feature = "io")]
+            blocking,
             threads,
             main_thread,
             pool,
@@ -67,6 +82,16 @@ impl Background {
             guests: WaitQueue::new(0),
             starter: Starter::default(),
         }
+    }
+
+    /// Fails in a forked child, where a call would wait for threads that are not there.
+    #[inline]
+    pub fn check_process(&self) -> Result<()> {
+        let text = "a `JobSystem` cannot be used in a forked child, which has none of its threads";
+        self.process
+            .is_current()
+            .then_some(())
+            .ok_or_else(|| Error::new(ErrorKind::InvalidCall, text))
     }
 
     /// The background threads, if they have been started.
@@ -81,6 +106,7 @@ impl Background {
 
     /// Starts the threads, unless they have been or the system has been dropped.
     pub fn start_threads(self: &Arc<Self>) -> Result<()> {
+        self.check_process()?;
         if self.pool().is_none()
             && let Some(start) = &*self.start.lock()
             && self.pool().is_none()
@@ -94,6 +120,7 @@ impl Background {
 
     /// Keeps the workers from ending during `visit`, which must not unwind, unless shutdown has begun.
     pub fn admit_guest<R>(&self, visit: impl FnOnce(&CancelFlag) -> R) -> Option<R> {
+        self.check_process().ok()?;
         self.guests.signal(Rule::Zero, |guests| Some(guests + 1));
         // Either this sees the flag, or `shut_down` sees the count.
         fence(SeqCst);
@@ -135,6 +162,7 @@ impl Background {
     }
 
     pub fn pump(&self, caller: &Worker, deadline: Instant) -> Result<Pumped> {
+        self.check_process()?;
         Worker::check_can_call()?;
         let has_main_thread_jobs = || self.main_thread.startable() != 0;
         let is_moving = loop {
@@ -179,5 +207,7 @@ impl Background {
         fence(SeqCst);
         self.guests.block_thread(Rule::Zero, None);
         self.pool().inspect(|pool| pool.shut_down());
+        #[cfg(feature = "io")]
+        self.blocking.close();
     }
 }

@@ -1,7 +1,5 @@
 //! What a running job can do: fork, join, loop and cancel.
 
-#[cfg(feature = "io")]
-mod blocking;
 mod filter_map;
 mod for_each_in;
 pub mod foreign;

@@ -25,6 +25,8 @@ use crate::worker::{Snapshotter, Worker};
 ///
 /// It stays on its thread. Dropping it cancels the background jobs and waits for them, ends the
 /// other threads and frees every stack.
+///
+/// A forked child has none of those threads. There, calls fail and dropping it frees nothing.
 pub struct JobSystem {
     pub(super) caller: Rc<Worker>,
     pub(super) background: Arc<Background>,
@@ -49,7 +51,7 @@ impl JobSystem {
     /// If a job panics or fails, the jobs that depend on it are skipped and all others run to their
     /// end. The error names the job, and the frame can be run again.
     pub fn run<S>(&mut self, frame: &mut Frame<'_, S, impl Sized>, state: &mut S) -> Result<()> {
-        self.cancellable().run(frame, state)
+        self.call()?.run(frame, state)
     }
 
     /// Declares a graph for this frame alone, and runs it. Its jobs can borrow this frame's locals.
@@ -74,19 +76,19 @@ impl JobSystem {
         state: &mut S,
         declare: impl FnOnce(&mut FrameGraph<'env, S>),
     ) -> Result<()> {
-        self.cancellable().run_declared(cache, state, declare)
+        self.call()?.run_declared(cache, state, declare)
     }
 
     /// Starts a frame of `pipeline`, and moves each frame in flight on by one stage. Call it once a
     /// frame. An error abandons the frames in flight, and the next step starts afresh.
     pub fn step<S>(&mut self, pipeline: &mut Pipeline<'_, S>) -> Result<()> {
-        self.cancellable().step(pipeline)
+        self.call()?.step(pipeline)
     }
 
     /// Ends the frames that `pipeline` has in flight, and lends out its state.
     pub fn drain<'p, S>(&mut self, pipeline: &'p mut Pipeline<'_, S>) -> Result<&'p mut S> {
         while pipeline.frames_in_flight() > 0 {
-            self.cancellable().frame(|cx| pipeline.advance(cx, false))?;
+            self.call()?.frame(|cx| pipeline.advance(cx, false))?;
         }
         Ok(pipeline.state())
     }
@@ -107,12 +109,14 @@ impl JobSystem {
 
     /// Has the workers awake when the next frame starts, at `instant`. Regular frames need no hint.
     pub fn expect_frame_at(&self, instant: Instant) {
-        self.caller.expect_frame_at(instant);
+        if self.background.process.is_current() {
+            self.caller.expect_frame_at(instant);
+        }
     }
 
     /// Runs `job` on this thread, and on its own stack where possible, and returns its value or its panic as an error.
     pub fn enter<R>(&mut self, job: impl FnOnce(&Cx) -> R) -> Result<R> {
-        self.cancellable().enter(job)
+        self.call()?.enter(job)
     }
 
     /// As [`Self::enter`], for a job that can fail, so that one `?` covers both kinds of failure.
@@ -146,6 +150,11 @@ impl JobSystem {
         Cancellable::new(&self.caller, &self.background)
     }
 
+    #[inline]
+    fn call(&mut self) -> Result<Cancellable<'_>> {
+        self.background.check_process().map(|()| self.cancellable())
+    }
+
     /// How many threads run frames, this one included.
     pub fn workers(&self) -> usize {
         self.caller.pool().limits.workers
@@ -175,6 +184,12 @@ impl JobSystem {
 
 impl Drop for JobSystem {
     fn drop(&mut self) {
+        if !self.background.process.is_current() {
+            // The other threads are gone, and may have held any lock. So no destructor may run.
+            let Self { caller, background, threads, watchdog, .. } = self;
+            let all = (caller.clone(), background.clone(), threads.clone(), watchdog.clone());
+            return std::mem::forget(all);
+        }
         if self.caller.pool().calls.is_in_call() {
             // A job is exiting the process. The others stay as they are, with all that they point to.
             return std::mem::forget(self.caller.clone());
@@ -221,6 +236,6 @@ impl Handle {
     /// What each job is doing now: the same report as after a stall.
     pub fn dump(&self) -> Report {
         let dump = |it: Arc<Background>| Snapshotter::new(0).with(it.pools(), Report::of);
-        self.0.upgrade().map(dump).unwrap_or_default()
+        self.0.upgrade().filter(|it| it.process.is_current()).map(dump).unwrap_or_default()
     }
 }

@@ -8,6 +8,8 @@ use super::job_system::JobSystem;
 use super::placement::{allowed_cpus, choose_cpus};
 use super::threads::Threads;
 use super::watchdog::Watchdog;
+#[cfg(feature = "io")]
+use crate::background::BlockingPool;
 use crate::background::{Background, MainThreadFeed, StartPool, ThreadFeed};
 use crate::base::atomic::{AtomicUsize, Relaxed};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -75,6 +77,21 @@ impl Launcher {
             .ok_or_else(|| Error::new(ErrorKind::System, text))
     }
 
+    #[cfg(feature = "io")]
+    fn blocking_pool(&self, frames: &Arc<Pool>) -> Arc<BlockingPool> {
+        let (threads, frames) = (self.threads.clone(), frames.clone());
+        BlockingPool::new(Box::new(move |seat| {
+            let (frames, is_our_thread) = (frames.clone(), !threads.has_hook());
+            // A failure drops the seat, which tells the pool.
+            let _ = threads.spawn("jobs-blocking".into(), None, move || {
+                if is_our_thread {
+                    frames.pins.free_this_thread();
+                }
+                seat.serve();
+            });
+        }))
+    }
+
     /// The background threads are a second pool with the same limits.
     fn background_pool(self, watchdog: Arc<Watchdog>) -> StartPool {
         Box::new(move |background| {
@@ -87,6 +104,17 @@ impl Launcher {
             let (pool, seeds) = Pool::new(limits, pins, Vec::new(), None, observers)?;
             pool.owner.get_or_init(|| Arc::downgrade(background) as _);
             watchdog.start(background)?;
+            // On Windows a new thread has the normal priority anyway, and a host chooses its own.
+            #[cfg(feature = "io")]
+            if cfg!(unix) && !self.threads.has_hook() {
+                let frames = frames.clone();
+                background.blocking.add_starter(|starter| {
+                    self.threads.spawn("jobs-starter".into(), None, move || {
+                        frames.pins.free_this_thread();
+                        starter();
+                    })
+                })?;
+            }
             let launched = self.launch(&pool, seeds.into_iter().zip(0..), Some(background));
             launched.inspect_err(|_| pool.shut_down()).map(|()| pool)
         })
@@ -116,8 +144,14 @@ impl Builder {
         let launcher = Launcher { threads, hooks: [self.on_worker_start, self.on_worker_stop] };
         let (pool, seeds) = Pool::new(limits, pins, names, self.stack_memory, observers)?;
         let start = launcher.clone().background_pool(watchdog.clone());
-        let background =
-            Arc::new(Background::new(pool.clone(), self.max_background, thread_id(), start));
+        let background = Arc::new(Background::new(
+            pool.clone(),
+            self.max_background,
+            thread_id(),
+            start,
+            #[cfg(feature = "io")]
+            launcher.blocking_pool(&pool),
+        ));
         pool.owner.get_or_init(|| Arc::downgrade(&background) as _);
         let mut seeds = seeds.into_iter().zip(0..);
         let (seed, _) = seeds.next().expect("one worker or more");

@@ -24,13 +24,14 @@ impl ThreadSpec {
         &self.name
     }
 
-    /// Its number, as [`Cx::worker`](crate::Cx::worker) gives it, or `None` for the watchdog, which sleeps
-    /// nearly all the time.
+    /// Its number, as [`Cx::worker`](crate::Cx::worker) gives it, or `None` for a thread that runs
+    /// no jobs: the watchdog, which sleeps nearly all the time, or one for blocking calls.
     pub fn worker(&self) -> Option<usize> {
         self.worker
     }
 
-    /// Does the thread's work, and returns when the system is dropped.
+    /// Does the thread's work, and returns when the system is dropped. A thread for blocking calls also
+    /// returns once it has been idle for a second.
     pub fn run(self) {
         (self.body)();
         drop(self.running);
@@ -64,6 +65,9 @@ impl Threads {
         worker: Option<usize>,
         body: impl FnOnce() + Send + 'static,
     ) -> Result<()> {
+        // A thread that has retired keeps its stack until it is joined.
+        let ended: Vec<_> = self.ours.lock().extract_if(.., |it| it.is_finished()).collect();
+        ended.into_iter().for_each(|thread| drop(thread.join()));
         let running = self.running.owned_ticket();
         let spec = ThreadSpec { name: name.clone(), worker, body: Box::new(body), running };
         let spawned = match &self.hook {

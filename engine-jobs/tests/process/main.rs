@@ -8,7 +8,11 @@ mod child;
 mod crashes;
 mod endings;
 #[cfg(unix)]
+mod forks;
+#[cfg(unix)]
 mod handler;
 #[cfg(target_os = "linux")]
 mod memory;
 mod stalls;
+#[cfg(target_os = "linux")]
+mod threads;

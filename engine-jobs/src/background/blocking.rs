@@ -2,12 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::panic::{self, AssertUnwindSafe, Location};
+use std::sync::Weak;
 
+use super::service::Background;
 use crate::context::Cx;
 use crate::worker::{Awaited, Latch};
 
 /// Pays its latch when dropped, even if the thread pool drops it unrun.
-struct BlockingCall {
+pub(super) struct BlockingCall {
     call: *mut (dyn FnMut() + Send),
     ended: *const Latch,
 }
@@ -16,7 +18,7 @@ struct BlockingCall {
 unsafe impl Send for BlockingCall {}
 
 impl BlockingCall {
-    fn run(self) {
+    pub fn run(self) {
         // SAFETY: its owner waits on the latch, which is not yet paid.
         unsafe { (*self.call)() }
     }
@@ -35,6 +37,10 @@ impl Cx {
     ///
     /// It may borrow. So neither a cancellation nor a deadline ends the wait: the call would still
     /// be using what it borrowed. A panic in it goes on from here.
+    ///
+    /// The system starts such threads as they are needed, up to 500; further calls wait their turn. Each
+    /// ends after a second without work, or with the system. If there is none and none can be started,
+    /// `call` runs here, and holds up this worker.
     ///
     /// ```
     /// # use engine_jobs::JobSystem;
@@ -56,19 +62,19 @@ impl Cx {
         let run = unsafe {
             std::mem::transmute::<*mut (dyn FnMut() + Send + '_), *mut (dyn FnMut() + Send)>(run)
         };
+        let (worker, pool) = (&self.0, self.0.pool());
+        let owner = pool.owner.get().and_then(Weak::upgrade);
+        let system = owner.and_then(|it| it.downcast::<Background>().ok());
+        let threads = &system.expect("a system outlives its jobs").blocking;
         let blocking_call = BlockingCall { call: run, ended: &ended };
-        // This may start a thread, which would inherit the worker's pin.
-        let worker = &self.0;
-        let submit = || {
-            worker
-                .pool()
-                .pins
-                .lifted(worker.index(), || blocking::unblock(|| blocking_call.run()).detach())
-        };
-        let submitted = panic::catch_unwind(AssertUnwindSafe(submit));
+        if let Some(seat) = threads.submit(blocking_call, pool.limits.gives_way) {
+            // A thread that the host starts would inherit the worker's pin.
+            pool.pins.lifted(worker.index(), || threads.start_thread(seat));
+        }
         worker.wait_for(&ended, 1, Awaited::Blocking, Some(Location::caller()));
-        let outcome =
-            submitted.and_then(|()| outcome.expect("the thread pool runs what it accepts"));
-        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+        match outcome {
+            Some(outcome) => outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)),
+            None => call.expect("no thread has taken it")(),
+        }
     }
 }
