@@ -16,3 +16,4 @@ mod memory;
 mod stalls;
 #[cfg(target_os = "linux")]
 mod threads;
+mod tracy_copies;
