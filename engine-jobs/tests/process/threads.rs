@@ -78,7 +78,8 @@ fn a_call_runs_on_the_hosts_thread_or_else_in_place() {
         thread::Builder::new().name("host".into()).spawn(|| spec.run()).map(drop)
     };
     let here = thread::current().name().unwrap().to_owned();
-    let hooks: [(fn(ThreadSpec) -> io::Result<()>, &str); 4] = [
+    type Hook = fn(ThreadSpec) -> io::Result<()>;
+    let hooks: [(Hook, &str); 4] = [
         (host, "host"),
         (|_| Err(io::Error::other("no more")), &here),
         (|_| Ok(()), &here),
