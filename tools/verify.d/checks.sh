@@ -137,6 +137,13 @@ check_windows() {
     build_apart cross
     export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine TEST_PATIENCE=900
     cargo_test -Zbuild-std --target "$WINDOWS" "${RUNNING_TESTS[@]}"
+    # Wine's own timers and processor time are not those of Windows, so this shows only that it works.
+    cargo run --locked --quiet -Zbuild-std --target "$WINDOWS" -p engine-jobs-benches --bin timers
+}
+
+check_jvm() {
+    need_packages default-jre-headless
+    LIBJVM=$(find /usr/lib/jvm/default-java/ -name libjvm.so -print -quit) cargo_test --test jvm -- --ignored
 }
 
 check_models() {

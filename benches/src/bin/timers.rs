@@ -1,6 +1,7 @@
 //! `timers`: frames that spike, and a paused game, on systems whose timers are coarse.
 //!
 //! On Linux x86-64 a shim rounds the timed sleeps up. Elsewhere it measures the system's own timers.
+//! With `--check`, it fails if a target is missed.
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[path = "../../../engine-jobs/tests/coarse_timers/shim.rs"]
@@ -90,5 +91,9 @@ fn main() -> Result<ExitCode> {
         "a ratio of at most {LIMIT}, and under 0.1% when paused: {}",
         if is_met { "met" } else { "MISSED" }
     );
-    Ok(if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if is_met || std::env::args().all(|it| it != "--check") {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -54,6 +54,8 @@ fn body_of<T: Send + 'static>(
 }
 
 struct Shared {
+    /// With the vtable of the copy of this crate that started it.
+    this: Weak<dyn Entry>,
     name: JobName,
     service: Weak<Background>,
     backlog: Arc<Backlog>,
@@ -69,6 +71,10 @@ struct Shared {
 }
 
 impl Shared {
+    fn entry(&self) -> Arc<dyn Entry> {
+        self.this.upgrade().expect("it is borrowed")
+    }
+
     /// For whoever has the job to run.
     fn end(&self, result: Result<()>) {
         let (unrun, task) = (self.body.lock().take(), self.task.lock().take());
@@ -222,7 +228,8 @@ impl BackgroundBuilder {
             None => Arc::new(Backlog::new(0)),
         };
         let (is_queued, task, waker, result) = Default::default();
-        let shared = Arc::new(Shared {
+        let shared = Arc::new_cyclic(|this: &Weak<Shared>| Shared {
+            this: this.clone(),
             name: self.name.to_string().into(),
             service: self.service,
             urgency: Urgency::new(1 + Priority::High as u8 - self.priority as u8),
@@ -326,7 +333,7 @@ impl<T: Send + 'static> BackgroundJob<T> {
             return Err(self.refusal("needs the thread that would block; wait inside `enter`"));
         }
         let urgency = waiter.and_then(|cx| cx.fiber().top().local());
-        promote(self.0.clone(), urgency);
+        promote(self.0.entry(), urgency);
         if blocks {
             service.release_lockstep(Duration::ZERO);
         }
@@ -336,7 +343,7 @@ impl<T: Send + 'static> BackgroundJob<T> {
     /// As [`Self::wait`], from a future on any executor. If that is one of ours, the job becomes as
     /// urgent as it.
     pub async fn wait_async(&self) -> Result<T> {
-        Cx::peek(|cx| promote(self.0.clone(), cx.fiber().top().local()));
+        Cx::peek(|cx| promote(self.0.entry(), cx.fiber().top().local()));
         WaitFuture::new(&self.0.ended, Rule::Positive, Some).await;
         self.take()
     }

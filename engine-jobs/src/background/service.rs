@@ -4,15 +4,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
-use super::job::Starter;
 #[cfg(feature = "io")]
 use super::blocking_pool::BlockingPool;
+use super::job::Starter;
 use super::lockstep::Lockstep;
 use crate::base::atomic::{AtomicU64, AtomicUsize, Relaxed, SeqCst, fence, spin_until};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork::Process;
 use crate::base::threading::{Mutex, now};
-use crate::worker::{CancelFlag, Pool, Rule, WaitQueue, Worker};
+use crate::worker::{CancelFlag, Pool, Rule, RunJob, WaitQueue, Worker};
 
 /// On one worker, calls let the background thread run free once it has not been pumped for this long.
 pub(super) const LONGEST_NEGLECT: Duration = Duration::from_millis(4);
@@ -51,6 +51,7 @@ pub(crate) struct Background {
     pub urgent_turns: AtomicU64,
     /// Counts the other threads that have work on the frames' workers.
     guests: WaitQueue,
+    pub run_guest: RunJob,
     pub(super) starter: Starter,
 }
 
@@ -60,6 +61,7 @@ impl Background {
         cap: usize,
         caller: usize,
         start: StartPool,
+        run_guest: RunJob,
         #[cfg(feature = "io")] blocking: Arc<BlockingPool>,
     ) -> Self {
         let [threads, main_thread] = [cap, usize::MAX].map(|cap| Arc::new(Backlog::new(cap)));
@@ -80,6 +82,7 @@ impl Background {
             urgent_waits,
             urgent_turns,
             guests: WaitQueue::new(0),
+            run_guest,
             starter: Starter::default(),
         }
     }

@@ -65,45 +65,48 @@ impl<'a> Cancellable<'a> {
 
     /// As [`JobSystem::enter`](crate::JobSystem::enter).
     pub fn enter<R>(self, job: impl FnOnce(&Cx) -> R) -> Result<R> {
-        self.call("enter", |cx| {
+        let (mut job, mut value) = (Some(job), None);
+        self.enter_erased(&mut |cx| value = job.take().map(|job| job(cx)))?;
+        Ok(value.expect("the job has run"))
+    }
+
+    fn enter_erased(self, job: &mut dyn FnMut(&Cx)) -> Result<()> {
+        self.call("enter", &mut |cx| {
             let _span = cx.0.span(|| Origin::Enter);
             cx.0.on_main_stack(|| job(cx))
         })
     }
 
-    pub(super) fn frame(self, run: impl FnOnce(&Cx) -> Result<()>) -> Result<()> {
-        self.call("frame", run)
+    pub(super) fn frame(self, mut run: impl FnMut(&Cx) -> Result<()>) -> Result<()> {
+        self.call("frame", &mut run)
     }
 
-    fn call<R>(self, name: &'static str, root: impl FnOnce(&Cx) -> Result<R>) -> Result<R> {
+    fn call(self, name: &'static str, root: &mut Root<'_>) -> Result<()> {
+        self.background.check_process()?;
         let (name, flag) = (JobName::from(name), self.token.map(|token| &*token.0));
-        let (caller, mut root, mut outcome) = (self.caller, Some(root), None);
+        let (caller, mut outcome) = (self.caller, Ok(()));
         caller.call(true, &mut || {
-            let root = root.take().expect("the root job runs once");
-            outcome = Some(Cancel::with(flag, self.deadline, None, |cancel| {
+            outcome = Cancel::with(flag, self.deadline, None, |cancel| {
                 let cancel = (flag.is_some() || self.deadline.is_some()).then_some(cancel);
                 let job = Activation::new(Inherited { named: &name, cancel, locals: None }, None);
                 run_root(caller, job, root)
-            }));
+            });
             self.background.end_call(caller);
         })?;
-        outcome.expect("the root job has run")
+        outcome
     }
 }
 
+type Root<'a> = dyn FnMut(&Cx) -> Result<()> + 'a;
+
 /// Runs `root` as `job`, which has no parent, and turns a panic or lost work into an error.
-#[inline]
-pub(super) fn run_root<R>(
-    worker: &Worker,
-    job: Activation<'_>,
-    root: impl FnOnce(&Cx) -> Result<R>,
-) -> Result<R> {
+pub(super) fn run_root(worker: &Worker, job: Activation<'_>, root: &mut Root<'_>) -> Result<()> {
     let Inherited { named, cancel, .. } = job.inherited;
     let run = || {
-        let result = root(Cx::of(worker))?;
+        root(Cx::of(worker))?;
         match cancel.is_some_and(Cancel::hides_a_loss) {
             true => Err(worker.fiber().blame(Error::lost_futures())),
-            false => Ok(result),
+            false => Ok(()),
         }
     };
     worker.run_as(job, || {

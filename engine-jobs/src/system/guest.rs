@@ -1,6 +1,7 @@
 //! Borrowed work that another thread brings to the workers.
 #![allow(unsafe_code)]
 
+use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
 
 use super::call::run_root;
@@ -12,7 +13,7 @@ use crate::base::name::JobName;
 use crate::context::Cx;
 use crate::sync::ThisThread;
 use crate::worker::{
-    Activation, Cancel, CancelFlag, Inherited, Job, JobRef, Park, Rule, WaitQueue, Worker,
+    Activation, Cancel, CancelFlag, Inherited, Job, JobRef, Park, Rule, RunJob, WaitQueue, Worker,
 };
 
 const NAME: &str = "enter";
@@ -41,7 +42,7 @@ impl Guest<'_> {
                     locals: None,
                 });
                 worker.show_lineage(job.lineage);
-                run_root(worker, job, |cx| {
+                run_root(worker, job, &mut |cx| {
                     let _span = worker.span(|| Origin::Background);
                     ((*this).body)(cx)
                 })
@@ -52,6 +53,9 @@ impl Guest<'_> {
         None
     }
 }
+
+/// The system keeps it, since a dynamic library may be unloaded as soon as its guest has been signalled.
+pub(super) const RUN_GUEST: RunJob = Guest::run;
 
 impl Handle {
     /// Runs `job` on the workers, beside the game's frames, and blocks this thread until it has ended. It
@@ -75,8 +79,15 @@ impl Handle {
     pub fn enter<R: Send>(&self, job: impl FnOnce(&Cx) -> R + Send) -> Result<R> {
         Worker::check_can_call()?;
         let (mut job, mut value) = (Some(job), None);
-        let body = &mut |cx: &Cx| cx.with_large_stack(|cx| value = job.take().map(|job| job(cx)));
-        match self.0.upgrade() {
+        let body = &mut |cx: &Cx| {
+            let run = || cx.with_large_stack(|cx| value = job.take().map(|job| job(cx)));
+            // Only the copy of the standard library that raised a panic can catch it.
+            panic::catch_unwind(AssertUnwindSafe(run))
+                .map_err(|it| cx.fiber().blame(Error::from_panic(it)))?
+        };
+        let system = self.0.upgrade();
+        system.as_ref().map_or(Ok(()), |system| system.check_process())?;
+        match system {
             Some(system) if system.frames.limits.workers > 1 => visit(&system, body),
             _ => self.in_the_background(body),
         }?;
@@ -94,7 +105,8 @@ impl Handle {
 fn visit(system: &Background, body: &mut Body<'_>) -> Result<()> {
     let too_late = || Err(Error::new(ErrorKind::Cancelled, "the system has been dropped"));
     let run = |shutdown: &CancelFlag| {
-        let (job, ended) = (Job::new(Guest::run, ptr::null(), ptr::null()), WaitQueue::new(0));
+        let (job, ended) =
+            (Job::new(system.run_guest, ptr::null(), ptr::null()), WaitQueue::new(0));
         let mut guest = Guest { job, body, shutdown, result: Ok(()), ended };
         let place = NonNull::from(&mut guest);
         // SAFETY: the body is `Send`, and the guest stays here until it has ended (W3).

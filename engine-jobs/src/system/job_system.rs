@@ -51,7 +51,7 @@ impl JobSystem {
     /// If a job panics or fails, the jobs that depend on it are skipped and all others run to their
     /// end. The error names the job, and the frame can be run again.
     pub fn run<S>(&mut self, frame: &mut Frame<'_, S, impl Sized>, state: &mut S) -> Result<()> {
-        self.call()?.run(frame, state)
+        self.cancellable().run(frame, state)
     }
 
     /// Declares a graph for this frame alone, and runs it. Its jobs can borrow this frame's locals.
@@ -76,19 +76,19 @@ impl JobSystem {
         state: &mut S,
         declare: impl FnOnce(&mut FrameGraph<'env, S>),
     ) -> Result<()> {
-        self.call()?.run_declared(cache, state, declare)
+        self.cancellable().run_declared(cache, state, declare)
     }
 
     /// Starts a frame of `pipeline`, and moves each frame in flight on by one stage. Call it once a
     /// frame. An error abandons the frames in flight, and the next step starts afresh.
     pub fn step<S>(&mut self, pipeline: &mut Pipeline<'_, S>) -> Result<()> {
-        self.call()?.step(pipeline)
+        self.cancellable().step(pipeline)
     }
 
     /// Ends the frames that `pipeline` has in flight, and lends out its state.
     pub fn drain<'p, S>(&mut self, pipeline: &'p mut Pipeline<'_, S>) -> Result<&'p mut S> {
         while pipeline.frames_in_flight() > 0 {
-            self.call()?.frame(|cx| pipeline.advance(cx, false))?;
+            self.cancellable().frame(|cx| pipeline.advance(cx, false))?;
         }
         Ok(pipeline.state())
     }
@@ -116,7 +116,7 @@ impl JobSystem {
 
     /// Runs `job` on this thread, and on its own stack where possible, and returns its value or its panic as an error.
     pub fn enter<R>(&mut self, job: impl FnOnce(&Cx) -> R) -> Result<R> {
-        self.call()?.enter(job)
+        self.cancellable().enter(job)
     }
 
     /// As [`Self::enter`], for a job that can fail, so that one `?` covers both kinds of failure.
@@ -148,11 +148,6 @@ impl JobSystem {
     /// ```
     pub fn cancellable(&mut self) -> Cancellable<'_> {
         Cancellable::new(&self.caller, &self.background)
-    }
-
-    #[inline]
-    fn call(&mut self) -> Result<Cancellable<'_>> {
-        self.background.check_process().map(|()| self.cancellable())
     }
 
     /// How many threads run frames, this one included.
@@ -220,7 +215,7 @@ impl Cx {
     }
 
     /// Calls `f` with this thread free to run on any CPU of the process. In a system that has asked for
-    /// [pins](Builder::pin), start threads and child processes inside it, or they inherit the worker's.
+    /// [pins](Builder::pin), start threads and child processes inside it; on Linux and Android they would inherit the worker's.
     /// `f` should not wait.
     pub fn unpinned<R>(&self, f: impl FnOnce() -> R) -> R {
         self.0.pool().pins.lifted(self.0.index(), f)

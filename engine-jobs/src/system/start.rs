@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::builder::{Builder, WorkerHook};
+use super::guest::RUN_GUEST;
 use super::job_system::JobSystem;
 use super::placement::{allowed_cpus, choose_cpus};
 use super::threads::Threads;
@@ -149,6 +150,7 @@ impl Builder {
             self.max_background,
             thread_id(),
             start,
+            RUN_GUEST,
             #[cfg(feature = "io")]
             launcher.blocking_pool(&pool),
         ));

@@ -54,6 +54,7 @@ check!(fn a_start_hook_that_panics_fails_the_build(builder: Builder in SEVERAL) 
 });
 
 #[test]
+#[cfg(any(target_os = "linux", windows))]
 fn an_explicit_cpu_list_is_kept_to_or_refused() {
     let cpu = core_affinity::get_core_ids().unwrap().last().unwrap().id;
     let jobs = JobSystem::builder().cpus([cpu]).build().unwrap();

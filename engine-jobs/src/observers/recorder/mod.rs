@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use recording::Recording;
-use saving::AutoSave;
 pub use saving::Saving;
+use saving::{AutoSave, Saves};
 use tape::Tape;
 
 use crate::base::error::BoxError;
@@ -44,6 +44,7 @@ use crate::base::event::{Event, Observer};
 #[derive(Clone)]
 pub struct Recorder {
     tape: Arc<Tape>,
+    saves: Arc<Saves>,
     auto_save: Option<Arc<Mutex<AutoSave>>>,
 }
 
@@ -83,7 +84,11 @@ impl RecorderBuilder {
     pub fn build(self) -> Recorder {
         let auto_save = self.budget.map(|(budget, folder)| AutoSave::new(budget, folder));
         let auto_save = auto_save.map(|auto_save| Arc::new(Mutex::new(auto_save)));
-        Recorder { tape: Arc::new(Tape::new(self.frames, self.memory)), auto_save }
+        Recorder {
+            tape: Arc::new(Tape::new(self.frames, self.memory)),
+            saves: Arc::default(),
+            auto_save,
+        }
     }
 }
 
@@ -99,9 +104,9 @@ impl Recorder {
     }
 
     /// Writes a [`Self::snapshot`] to `path` from a thread of low priority, while the game goes on.
-    /// The file is replaced whole or not at all.
+    /// The file is replaced whole or not at all. Dropping the last clone waits for it.
     pub fn save(&self, path: impl Into<PathBuf>) -> Saving {
-        Saving::start(&self.tape, path.into())
+        Saving::start(&self.tape, path.into(), &self.saves)
     }
 }
 

@@ -14,6 +14,7 @@ use super::frames::Mark;
 use super::recording::Recording;
 use super::tape::Tape;
 use crate::base::error::BoxError;
+use crate::sync::FiberCounter;
 
 /// The scheduler is still learning what jobs cost, and memory is touched for the first time.
 const FIRST_FRAMES: u64 = 8;
@@ -45,9 +46,20 @@ fn save_beside<R: Send + 'static>(
     })
 }
 
+/// Counts the files being written. Dropping it waits for them, so that none is cut off by the game's exit.
+#[derive(Default)]
+pub(super) struct Saves(Arc<FiberCounter>);
+
+impl Drop for Saves {
+    fn drop(&mut self) {
+        self.0.block_thread();
+    }
+}
+
 impl Saving {
-    pub(super) fn start(tape: &Arc<Tape>, path: PathBuf) -> Self {
-        Self(save_beside(tape.clone(), tape.marks(), path, |saved| saved))
+    pub(super) fn start(tape: &Arc<Tape>, path: PathBuf, saves: &Saves) -> Self {
+        let ticket = saves.0.owned_ticket();
+        Self(save_beside(tape.clone(), tape.marks(), path, |saved| (saved, drop(ticket)).0))
     }
 
     /// Whether [`Self::wait`] would return at once.

@@ -43,7 +43,8 @@ impl Location {
         static KNOWN: LazyLock<Mutex<HashMap<JobName, &Location>>> = LazyLock::new(Mutex::default);
         let mut known = KNOWN.lock();
         if known.len() < MOST_LOCATIONS && !known.contains_key(name) {
-            known.insert(name.clone(), Box::leak(Box::new(Self::new(leak(name), 0))));
+            // The name may be in a library that gets unloaded.
+            known.insert(name.to_string().into(), Box::leak(Box::new(Self::new(leak(name), 0))));
         }
         known.get(name).copied()
     }

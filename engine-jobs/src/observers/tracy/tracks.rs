@@ -89,7 +89,8 @@ impl Tracks {
             return;
         }
         let location = self.locations.get(name).copied().or_else(|| {
-            Location::of_job(name).inspect(|&made| _ = self.locations.insert(name.clone(), made))
+            Location::of_job(name)
+                .inspect(|&made| _ = self.locations.insert(name.to_string().into(), made))
         });
         if let Some(zone) = self.running.open(location.unwrap_or(&JOB)) {
             if location.is_none() {

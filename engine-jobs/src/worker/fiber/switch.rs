@@ -219,36 +219,37 @@ impl Fibers {
     }
 
     /// Calls `f` on `stack`, as part of the running fiber, and then passes the stack to `give_back`.
-    pub fn on_stack<R>(
+    pub fn on_stack(
         &self,
         (stack, kind): (Stack, StackKind),
-        give_back: impl Fn(Stack),
-        f: impl FnOnce() -> R,
-    ) -> R {
-        struct Borrowed<F: Fn(Stack)>(Option<Stack>, F);
-        impl<F: Fn(Stack)> Drop for Borrowed<F> {
+        give_back: &dyn Fn(Stack),
+        f: &mut dyn FnMut(),
+    ) {
+        struct Borrowed<'a>(Option<Stack>, &'a dyn Fn(Stack));
+        impl Drop for Borrowed<'_> {
             fn drop(&mut self) {
-                self.0.take().into_iter().for_each(&self.1);
+                self.0.take().into_iter().for_each(self.1);
             }
         }
         let (guard, mut borrowed) = (stack::extent(&stack).start, Borrowed(None, give_back));
-        coroutine::on_stack(borrowed.0.insert(stack), || self.within(guard, kind, f))
+        coroutine::on_stack(borrowed.0.insert(stack), || self.within(guard, kind, f));
     }
 
-    /// Calls `f` on the thread's own stack, as part of the running fiber, or hands it back if that is in use.
-    pub fn on_thread_stack<R, F: FnOnce() -> R>(&self, f: F) -> Result<R, F> {
+    /// Calls `f` on the thread's own stack, as part of the running fiber, unless that is in use.
+    pub fn on_thread_stack(&self, f: &mut dyn FnMut()) -> bool {
         let fiber = self.running().expect("a job is running");
         match &self.thread_stack {
             Some(stack) if stack.is_free() => {
-                Ok(stack.lend(|lowest| self.within(lowest - GUARD_BYTES, StackKind::Thread, f)))
+                stack.lend(|lowest| self.within(lowest - GUARD_BYTES, StackKind::Thread, f));
             }
-            _ if fiber.bounds.get().kind == StackKind::Thread && fiber.can_nest() => Ok(f()),
-            _ => Err(f),
+            _ if fiber.bounds.get().kind == StackKind::Thread && fiber.can_nest() => f(),
+            _ => return false,
         }
+        true
     }
 
     /// Call on a stack that the running fiber has just moved to.
-    fn within<R>(&self, guard: usize, kind: StackKind, f: impl FnOnce() -> R) -> R {
+    fn within(&self, guard: usize, kind: StackKind, f: &mut dyn FnMut()) {
         struct Outer<'a>(&'a Fiber, StackBounds);
         impl Drop for Outer<'_> {
             fn drop(&mut self) {

@@ -13,13 +13,21 @@ impl Worker {
     /// Calls `f` where it has the stack that a job is promised: here, or else on another stack.
     #[inline]
     pub fn with_room<R>(&self, f: impl FnOnce() -> R) -> R {
-        match (!self.fiber().can_nest()).then(|| self.take_any_stack()) {
-            Some(Some(stack)) => self.fibers.on_stack(
+        match self.fiber().can_nest() {
+            true => f(),
+            false => erased(f, |f| self.on_another_stack(f)).expect("it has been called"),
+        }
+    }
+
+    #[cold]
+    fn on_another_stack(&self, f: &mut dyn FnMut()) {
+        match self.take_any_stack() {
+            Some(stack) => self.fibers.on_stack(
                 (stack, StackKind::Ordinary),
-                |it| self.fibers.give_stack(it),
+                &|it| self.fibers.give_stack(it),
                 f,
             ),
-            _ => f(),
+            None => f(),
         }
     }
 
@@ -31,23 +39,40 @@ impl Worker {
     /// Calls `f` on a large stack.
     pub fn on_large_stack<R>(&self, f: impl FnOnce() -> R) -> Result<R> {
         let stacks = &self.pool().memory.large_stacks;
-        let stack = stacks.take().ok_or_else(|| {
-            let limit = self.pool().limits.max_large_stacks;
-            let text = format!("found no free large stack; `max_large_stacks` is {limit}");
-            self.fiber().blame(Error::new(ErrorKind::OverBudget, text))
-        })?;
-        Ok(self.fibers.on_stack((stack, StackKind::Large), |stack| stacks.give(stack), f))
+        let on = |stack, f: &mut dyn FnMut()| {
+            self.fibers.on_stack((stack, StackKind::Large), &|it| stacks.give(it), f)
+        };
+        erased(f, |f| stacks.take().into_iter().for_each(|stack| on(stack, f)))
+            .ok_or_else(|| self.no_large_stack())
+    }
+
+    #[cold]
+    fn no_large_stack(&self) -> Error {
+        let limit = self.pool().limits.max_large_stacks;
+        let text = format!("found no free large stack; `max_large_stacks` is {limit}");
+        self.fiber().blame(Error::new(ErrorKind::OverBudget, text))
     }
 
     /// Calls `f` on the calling thread's own stack if that is free, and otherwise on a large one.
     pub fn on_main_stack<R>(&self, f: impl FnOnce() -> R) -> Result<R> {
-        self.fibers.on_thread_stack(f).or_else(|f| self.on_large_stack(f))
+        let run = |f: &mut dyn FnMut()| {
+            _ = self.fibers.on_thread_stack(f) || self.on_large_stack(f).is_ok()
+        };
+        erased(f, run).ok_or_else(|| self.no_large_stack())
     }
 
     /// As [`Self::on_main_stack`], for code that needs no more room than any job.
     pub fn on_thread_stack_if_free<R>(&self, f: impl FnOnce() -> R) -> R {
-        self.fibers.on_thread_stack(f).unwrap_or_else(|f| f())
+        erased(f, |f| _ = (!self.fibers.on_thread_stack(f)).then(f)).expect("it has been called")
     }
+}
+
+/// Lets `run` call `f` without knowing its type, so that a switch of stacks is compiled once.
+#[inline]
+fn erased<R>(f: impl FnOnce() -> R, run: impl FnOnce(&mut dyn FnMut())) -> Option<R> {
+    let (mut f, mut result) = (Some(f), None);
+    run(&mut || result = f.take().map(|f| f()));
+    result
 }
 
 impl Explain for Worker {
