@@ -63,8 +63,8 @@ impl Abs {
                 transmute(*(*self.env).add(131));
             let has_thrown: extern "C" fn(Env) -> u8 = transmute(*(*self.env).add(228));
             let clear: extern "C" fn(Env) = transmute(*(*self.env).add(17));
-            let result = Some(call(self.env, self.class, self.method, &value))
-                .filter(|_| has_thrown(self.env) == 0);
+            let result = call(self.env, self.class, self.method, &value);
+            let result = (has_thrown(self.env) == 0).then_some(result);
             clear(self.env);
             result
         }

@@ -11,7 +11,7 @@ use crate::base::atomic::{AtomicUsize, Relaxed, SeqCst, fence};
 use crate::base::error::Error;
 use crate::base::event::Ready;
 use crate::base::slots::Class;
-use crate::base::spans;
+use crate::base::spans::{self, Span};
 use crate::base::threading::thread_id;
 use crate::context::Cx;
 use crate::sync::FiberCounter;
@@ -46,11 +46,37 @@ struct ClosureJob<F> {
     closure: F,
 }
 
+type Boxed<'scope> = Box<dyn FnOnce(&Cx) + Send + 'scope>;
+
+/// A closure on its spawner's stack, with its type erased so that this rare path is compiled once.
+#[derive(Clone, Copy)]
+struct Handover(*const (), unsafe fn(*const (), &Cx, &dyn Fn()));
+
+impl Handover {
+    #[inline]
+    fn of<F: FnOnce(&Cx) + Send>(closure: &ManuallyDrop<F>) -> Self {
+        Self(ptr::from_ref(closure).cast(), |closure, cx, taken| {
+            // SAFETY: the promise made to `call`.
+            let closure = unsafe { closure.cast::<F>().read() };
+            taken();
+            closure(cx);
+        })
+    }
+
+    /// # Safety
+    /// Once only. The closure stays in place until this calls `taken`.
+    unsafe fn call(self, cx: &Cx, taken: &dyn Fn()) {
+        // SAFETY: the caller's promise.
+        unsafe { self.1(self.0, cx, taken) }
+    }
+}
+
 /// A job with no slot to go in, which stays on its spawner's stack until it starts.
 #[repr(C)]
-struct HandedJob<F> {
+struct HandedJob {
     job: Job,
-    closure: ManuallyDrop<F>,
+    closure: Handover,
+    span: Option<Span>,
     started: Latch,
 }
 
@@ -82,21 +108,23 @@ unsafe fn run_from_slot<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> O
     }
 }
 
-unsafe fn run_from_heap<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
+unsafe fn run_from_heap(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
     // SAFETY: `send` made the box, and a job runs once.
     unsafe {
-        run_closure(job, worker, || Box::from_raw(job.cast::<ClosureJob<F>>().as_ptr()).closure)
+        run_closure(job, worker, || {
+            Box::from_raw(job.cast::<ClosureJob<Boxed<'_>>>().as_ptr()).closure
+        })
     }
 }
 
-unsafe fn run_handed<F: FnOnce(&Cx)>(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
-    let handed = job.cast::<HandedJob<F>>().as_ptr();
+unsafe fn run_handed(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
+    let handed = job.cast::<HandedJob>().as_ptr();
     // SAFETY: `hand_over` keeps it in place until the latch is paid, and a job runs once.
     unsafe {
+        let (closure, span) = ((*handed).closure, (*handed).span.take());
+        let taken = || Latch::count_down(&raw const (*handed).started, 1);
         run_closure(job, worker, || {
-            let closure = ManuallyDrop::take(&mut (*handed).closure);
-            Latch::count_down(&raw const (*handed).started, 1);
-            closure
+            |cx: &Cx| spans::inside(span.as_ref(), || closure.call(cx, &taken))
         })
     }
 }
@@ -242,7 +270,7 @@ impl<'scope> Spawner<'scope> {
     {
         self.with_here(|here| {
             let Some(here) = here else {
-                self.send(counter, closure);
+                self.send(counter, Box::new(closure));
                 return Ok(());
             };
             match spans::current() {
@@ -284,23 +312,19 @@ impl<'scope> Spawner<'scope> {
         closure: impl FnOnce(&Cx) + Send + 'scope,
     ) {
         if let Err(closure) = self.try_spawn(counter, closure) {
-            let span = spans::current();
-            let closure = move |cx: &Cx| spans::inside(span.as_ref(), || closure(cx));
-            self.with_here(|here| {
-                self.hand_over(here.expect("only a worker refuses"), counter, closure)
-            });
+            if Cx::peek(|_| ()).is_none() {
+                return self.send(counter, Box::new(closure));
+            }
+            let closure = ManuallyDrop::new(closure);
+            // SAFETY: only a worker of the pool refuses, and the closure is not used here again.
+            unsafe { self.hand_over(counter, Handover::of(&closure)) };
         }
     }
 
     /// For a thread that has no job storage.
     #[cold]
-    fn send<F: FnOnce(&Cx) + Send + 'scope>(
-        &self,
-        counter: Option<&'scope FiberCounter>,
-        closure: F,
-    ) {
-        let job =
-            Box::new(ClosureJob { job: self.new_job(None, run_from_heap::<F>, counter), closure });
+    fn send(&self, counter: Option<&'scope FiberCounter>, closure: Boxed<'scope>) {
+        let job = Box::new(ClosureJob { job: self.new_job(None, run_from_heap, counter), closure });
         // SAFETY: the closure is `Send`, and `run` joins it (W3).
         let job = unsafe { JobRef::new(NonNull::from(Box::leak(job)).cast()) };
         self.owner.pool().tell_ready(Ready::Child(ptr::from_ref(job.get()).addr()));
@@ -311,24 +335,28 @@ impl<'scope> Spawner<'scope> {
 
     /// Running the child on this stack instead could deadlock: it may wait for what its parent does
     /// next (W7).
+    ///
+    /// # Safety
+    /// The caller is a job of the scope's pool, and gives up the closure, which lives for `'scope`.
     #[cold]
     #[inline(never)]
-    fn hand_over<F>(&self, here: Here<'_>, counter: Option<&'scope FiberCounter>, closure: F)
-    where
-        F: FnOnce(&Cx) + Send + 'scope,
-    {
-        let worker = here.worker;
+    unsafe fn hand_over(&self, counter: Option<&'scope FiberCounter>, closure: Handover) {
+        let (worker, is_owner) = (
+            self.other_worker().unwrap_or(self.owner),
+            self.owners_thread.load(Relaxed) == thread_id(),
+        );
+        let here = Here { worker, is_owner };
         if std::thread::panicking() {
             // No switching now (W5), and for the same reason the child cannot wait either.
-            self.group.catch(worker, || closure(Cx::of(worker)));
+            // SAFETY: the caller's promise.
+            self.group.catch(worker, || unsafe { closure.call(Cx::of(worker), &|| ()) });
             return;
         }
-        if !worker.is_in_job() {
-            return self.send(counter, closure);
-        }
+        let job = self.new_job(Some(here), run_handed, counter);
         let mut handed = HandedJob {
-            job: self.new_job(Some(here), run_handed::<F>, counter),
-            closure: ManuallyDrop::new(closure),
+            job,
+            closure,
+            span: spans::current(),
             started: Latch::new(worker.fiber(), 0),
         };
         let handed = NonNull::from(&mut handed);
