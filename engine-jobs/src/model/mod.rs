@@ -8,6 +8,7 @@ mod background;
 mod blocks;
 mod frames;
 mod futures;
+mod guests;
 mod joins;
 mod litmus;
 mod random_graphs;
