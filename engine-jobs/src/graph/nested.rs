@@ -66,7 +66,7 @@ impl Run<'_> {
     /// A job that is about to be queued, and is counted as a child if the frame is nested.
     pub fn child_or_job(&self, run: RunJob) -> Job {
         match self.nested_on.map(|_| self.group.latch.add()) {
-            Some(()) => Job::half(run, &self.group),
+            Some(()) => Job::half(run, &*self.group),
             None => Job::new(run, ptr::null(), ptr::null()),
         }
     }

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::ptr;
 
 use super::grain::Grain;
-use super::loops::Divisible;
+use super::reduce::Divisible;
 use crate::base::atomic::{Acquire, AtomicUsize, Release};
 use crate::context::Cx;
 

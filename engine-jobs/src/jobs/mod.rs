@@ -11,6 +11,8 @@ mod loops;
 #[cfg(feature = "rayon")]
 mod par_iter;
 mod per_worker;
+mod pieces;
+mod reduce;
 mod scope;
 mod scratch;
 mod sort;

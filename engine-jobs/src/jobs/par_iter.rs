@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::iter::IndexedParallelIterator;
 use rayon::iter::plumbing::{Producer, ProducerCallback};
 
-use super::loops::{Divisible, Loop, reduce_in_runs, run_length};
+use super::reduce::{Divisible, Loop, reduce_in_runs, run_length};
 use crate::context::Cx;
 
 /// A producer, and which of the whole iterator's items it has.

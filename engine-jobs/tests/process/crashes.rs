@@ -35,8 +35,15 @@ fn an_overflow_names_the_job_the_size_and_the_setting() {
 
 #[test]
 fn an_overflow_of_a_large_stack_names_its_own_setting() {
-    let output = in_child(|| _ = JobSystem::new().unwrap().enter(|_| recurse_for_ever(0)));
+    let deep = |cx: &Cx| cx.with_large_stack(|_| recurse_for_ever(0));
+    let output = in_child(|| _ = JobSystem::new().unwrap().enter(deep));
     expect(&output, Ending::Overflow, &["8192 KiB", "`large_stack_size`"]);
+}
+
+#[test]
+fn an_overflow_of_the_calling_threads_stack_names_the_job() {
+    let output = in_child(|| _ = JobSystem::new().unwrap().enter(|_| recurse_for_ever(0)));
+    expect(&output, Ending::Overflow, &["job \"enter\"", "`large_stack_size`"]);
 }
 
 #[test]

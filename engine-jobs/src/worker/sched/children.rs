@@ -54,6 +54,18 @@ impl Worker {
         }
     }
 
+    /// Takes the newest job in the queue if it is a child of `group`, and the caller does its work. If it
+    /// was queued quietly, its siblings stay hidden.
+    #[inline]
+    pub fn take_back_child(&self, group: &JoinGroup, is_quiet: bool) -> Option<NonNull<Job>> {
+        // SAFETY: as in `pop_if`.
+        let job = self.queue.pop_if(|job| ptr::eq(unsafe { job.as_ref() }.group, group));
+        if self.queue.has_hidden() && !(is_quiet && job.is_some()) {
+            self.share();
+        }
+        job
+    }
+
     /// Takes the newest job in the queue if it is `wanted`.
     #[inline]
     pub(super) fn pop_if(&self, wanted: impl Fn(&Job) -> bool) -> Option<JobRef> {

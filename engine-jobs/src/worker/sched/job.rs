@@ -54,8 +54,13 @@ impl Job {
 
     /// The second half of a join, which observers hear of only if it runs as a job.
     #[inline]
-    pub fn half(run: RunJob, group: &JoinGroup) -> Self {
+    pub fn half(run: RunJob, group: *const JoinGroup) -> Self {
         Self::new(run, group, IS_HALF)
+    }
+
+    #[inline]
+    pub fn group(&self) -> *const JoinGroup {
+        self.group
     }
 
     /// Calls `f`, and hands its panic to the group of `job`, which `f` may free.
