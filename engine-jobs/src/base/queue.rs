@@ -217,6 +217,11 @@ impl<T: Queued> Queue<T> {
 
 impl<T> Victim<T> {
     #[inline]
+    pub fn offers(&self) -> usize {
+        self.offered.len()
+    }
+
+    #[inline]
     pub fn has_offer(&self) -> bool {
         !self.offered.is_empty()
     }

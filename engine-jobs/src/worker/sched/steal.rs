@@ -3,6 +3,7 @@
 
 use std::ptr::NonNull;
 
+use super::batch_queues::Placement;
 use super::frames::{FrameRef, Search};
 use super::job::{Job, JobRef, JoinGroup};
 use super::pool::WorkerShared;
@@ -14,6 +15,7 @@ use crate::worker::fiber::activation::Lineage;
 
 /// With more jobs than this, a queue is said to have descendants of any join.
 const MOST_TRACED: usize = 64;
+const OFFERS_COMPARED: usize = 16;
 
 impl Worker {
     /// Tries each other worker once, starting where it last had luck.
@@ -31,7 +33,26 @@ impl Worker {
         loot
     }
 
+    /// Has the next search start at the worker with the most offers, of the first few that are `likely` to
+    /// be of use. In a tree it has the largest job, and a small one would soon have its parent waiting.
+    /// Returns whether there was any.
+    fn choose_victim(&self, is_likely: impl Fn(&WorkerShared) -> bool) -> bool {
+        let (mut most, mut seen, mut best) = (0, 0, self.steal.last_victim.get());
+        self.find_victim(|index| {
+            let other = &self.pool().workers[index];
+            let offers = if is_likely(other) { other.victim.offers() } else { 0 };
+            seen += usize::from(offers > 0);
+            if offers > most {
+                (most, best) = (offers, index);
+            }
+            (seen == OFFERS_COMPARED || self.fibers.has_mail()).then_some(())
+        });
+        self.steal.last_victim.set(best);
+        most > 0
+    }
+
     pub(super) fn steal_child(&self) -> Option<JobRef> {
+        self.choose_victim(|_| true).then_some(())?;
         let stolen = self.find_victim(|victim| {
             let victim = &self.pool().workers[victim].victim;
             victim.has_offer().then(|| self.queue.steal(victim))?
@@ -52,17 +73,23 @@ impl Worker {
         let (pool, wanted) = (self.pool(), Lineage::of(&group.latch));
         // SAFETY: a job is valid while its queue shows it to us, and once we have taken it.
         let is_ours = |job: NonNull<Job>| unsafe { job.as_ref() }.descends_from(group);
+        let is_likely =
+            |other: &WorkerShared| Lineage(other.lineage.load(Relaxed)).may_include(wanted);
+        (self.choose_victim(is_likely) || is_thorough).then_some(())?;
         let stolen = self.find_victim(|index| {
-            let WorkerShared { victim, lineage, .. } = &pool.workers[index];
-            let is_likely = Lineage(lineage.load(Relaxed)).may_include(wanted);
-            let bit = is_likely.then_some(1 << (index % 64)).filter(|bit| *misled_by & bit == 0)?;
+            let (other, bit) = (&pool.workers[index], 1 << (index % 64));
+            let victim = (is_likely(other) && *misled_by & bit == 0).then_some(&other.victim)?;
             while let Some(job) = victim.has_offer().then(|| self.queue.steal(victim)).flatten() {
                 if is_ours(job) {
                     return Some(job);
                 }
                 *misled_by |= bit;
-                // SAFETY: it went into the queue as a `JobRef`. Its own join must still find it.
-                unsafe { self.queue.push(job) };
+                // Kept here, it would make this worker's lineage mislead the next join too.
+                // SAFETY: it went into the queue as a `JobRef`.
+                pool.post_child(
+                    unsafe { JobRef::new(job) },
+                    Placement { worker: index as u16, tied: false },
+                );
                 self.show_queue();
                 is_thorough.then_some(())?;
             }
