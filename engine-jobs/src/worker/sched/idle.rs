@@ -15,8 +15,8 @@ pub(super) const SPIN: Duration = Duration::from_micros(50);
 const SHORTEST_REST: Duration = Duration::from_millis(1);
 /// The gap between rounds of stealing. Each round costs the victims cache misses.
 pub(super) const STEAL_PERIOD: Duration = Duration::from_nanos(250);
-/// Shorter gaps in the work than this are not worth a look for hidden work.
-const FIRST_LOOK: Duration = Duration::from_micros(3);
+/// It spins at least this long, even after the last call of a frame.
+const SHORTEST_SPIN: Duration = Duration::from_micros(3);
 /// Nor, with more workers than cores, are these worth two thread switches.
 const KEEP_THE_CORE: Duration = scaled(Duration::from_micros(2), Duration::ZERO);
 /// With nothing else to do, a waiter polls this often, a microsecond or two, before it parks.
@@ -82,7 +82,7 @@ impl Worker {
         }
         self.slots.empty_if_asked();
         let start = now();
-        let (mut stole_at, mut expected_work_at, mut looked_at) = (start, start, None);
+        let (mut stole_at, mut expected_work_at, mut looked_at) = (start, start, start);
         while self.should_spin_on(stole_at - expected_work_at) {
             for _ in 0..POLLS_PER_CLOCK_READ {
                 if self.is_busy() {
@@ -102,13 +102,14 @@ impl Worker {
                 expected_work_at = now;
             }
             let mut found = self.take(Reach::Stolen);
-            if found.is_none() && now - start > FIRST_LOOK {
+            if found.is_none() && now - start > SHORTEST_SPIN {
                 if self.is_off_duty(now) {
                     self.idle.stand_down();
                     break;
                 }
-                if looked_at.is_none_or(|then| now - then >= LOOK_PERIOD) {
-                    (looked_at, found) = (Some(now), self.look_for_hidden_work());
+                // A look slows the others, and a rescue the rest of the frame, so a short gap gets neither.
+                if now - looked_at >= LOOK_PERIOD {
+                    (looked_at, found) = (now, self.look_for_hidden_work());
                 }
             }
             if found.is_some() {
