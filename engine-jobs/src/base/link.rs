@@ -60,7 +60,12 @@ impl Link {
     /// compilers, profiles, versions or features of this crate. They must then exchange nothing else.
     #[inline]
     pub fn attach(&'static self) -> Result<()> {
-        if ptr::eq(self, Self::host()) || ptr::eq(self, &OWN) { Ok(()) } else { self.attach_anew() }
+        if ptr::eq(self, Self::host()) || self.is_own() { Ok(()) } else { self.attach_anew() }
+    }
+
+    #[inline]
+    pub(crate) fn is_own(&self) -> bool {
+        ptr::eq(self, &OWN)
     }
 
     #[cold]
@@ -80,7 +85,10 @@ impl Link {
 pub(crate) fn with_current<R>(f: impl FnOnce(&Cell<*const ()>) -> R) -> R {
     let own = CURRENT.with(ptr::from_ref);
     // SAFETY: each is a thread-local of this thread that has no destructor.
-    unsafe { f(&*if (*own).get().is_null() { (Link::host().current)() } else { own }) }
+    unsafe {
+        let is_hosts = (*own).get().is_null() && !Link::host().is_own();
+        f(&*if is_hosts { (Link::host().current)() } else { own })
+    }
 }
 
 /// This thread's parker. A thread-local with a destructor would keep a library from being unloaded.

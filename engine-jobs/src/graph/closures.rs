@@ -14,7 +14,7 @@ use bumpalo::Bump;
 
 use super::pending::Pending;
 use crate::base::atomic::{AtomicPtr, Relaxed};
-use crate::base::error::{Error, Payload, discard};
+use crate::base::error::Error;
 use crate::context::Cx;
 use crate::worker::{Task, TaskSet};
 
@@ -37,15 +37,6 @@ pub(super) struct CallSite<'a> {
     pub exit: Option<Exit>,
 }
 
-impl CallSite<'_> {
-    #[cold]
-    fn fail(&mut self, payload: Payload) {
-        discard(self.exit.replace(Exit::Failed(Box::new(Error::from_panic(payload)))));
-    }
-}
-
-/// It does not unwind, since only the copy of the standard library that raised a panic can catch it, and
-/// the job may be from a dynamic library.
 #[derive(Clone, Copy)]
 pub(super) struct Call {
     function: unsafe fn(*mut u8, &mut CallSite<'_>),
@@ -136,10 +127,7 @@ impl Closures {
         let place = self.arena.alloc_layout(Layout::new::<F>()).as_ptr();
         let function = |f: *mut u8, site: &mut CallSite<'_>| {
             // SAFETY: `Call::run` passes the pointer made above, on its caller's terms.
-            let call = AssertUnwindSafe(|| unsafe { (*f.cast::<F>())(site) });
-            if let Err(payload) = panic::catch_unwind(call) {
-                site.fail(payload);
-            }
+            unsafe { (*f.cast::<F>())(site) }
         };
         let (call, len) = (Call { function, closure: place }, self.calls.len());
         // SAFETY: the place is the arena's gift, and `calls` has room for as many as it once had.
@@ -170,6 +158,24 @@ impl Closures {
         };
         // SAFETY: it borrows nothing.
         unsafe { self.push(guarded) };
+        self.calls.swap_remove(job);
+    }
+
+    /// Has this copy of the standard library catch the newest job's panic. No other copy can.
+    #[cold]
+    pub fn catch_here(&mut self) {
+        let job = self.calls.len() - 1;
+        let call = self.calls[job];
+        let catching = move |site: &mut CallSite<'_>| {
+            // SAFETY: as in `guard`.
+            if let Err(payload) =
+                panic::catch_unwind(AssertUnwindSafe(|| unsafe { call.run(site) }))
+            {
+                site.exit = Some(Exit::Failed(Box::new(Error::from_panic(payload))));
+            }
+        };
+        // SAFETY: it borrows nothing.
+        unsafe { self.push(catching) };
         self.calls.swap_remove(job);
     }
 

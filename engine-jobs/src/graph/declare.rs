@@ -215,6 +215,9 @@ impl<'graph, 'env, S, On, A> JobBuilder<'graph, 'env, S, On, A> {
                 declared.closures.push(job);
             }
         }
+        if declared.host.is_some_and(|host| !host.is_own()) {
+            declared.closures.catch_here();
+        }
         while let Some(condition) = declared.conditions.pop() {
             declared.guard_last(condition, 0);
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::closures::{Closures, Slot};
 use super::shape::{Resource, Shape, Use};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::link::unique_id;
+use crate::base::link::{Link, unique_id};
 use crate::base::name::JobName;
 
 /// Jobs and edges are numbered in 32 bits, and a frame's batches must fit the workers' queues.
@@ -56,13 +56,15 @@ pub(super) struct Declared {
     pub local_job: Option<JobName>,
     /// A value holds all of it, so that it can never pass for another graph's. A job's id holds half.
     pub id: u64,
+    /// The copy of this crate that is going to run it.
+    pub host: Option<&'static Link>,
     mistake: Option<Error>,
 }
 
 impl Declared {
     /// Gives it an identity that no earlier id has.
     pub fn renew(&mut self) {
-        self.id = unique_id();
+        (self.id, self.host) = (unique_id(), Some(Link::host()));
     }
 
     /// How many jobs have been added. The one being declared has all but its closure.

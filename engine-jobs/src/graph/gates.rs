@@ -4,14 +4,14 @@
 //! was, and its waker queues a job that goes on from there.
 #![allow(unsafe_code)]
 
-use std::panic::Location;
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::ptr::{self, NonNull};
 
 use super::closures::Exit;
 use super::pending::Pending;
 use super::run::{Run, Stop, WorkerRun};
 use crate::base::atomic::{AtomicBool, Relaxed};
-use crate::base::error::Error;
+use crate::base::error::{Error, discard};
 use crate::base::name::JobName;
 use crate::base::spin_lock::SpinLock;
 use crate::context::Cx;
@@ -110,7 +110,9 @@ impl Run<'_> {
             let mut site = self.call_site(Cx::of(worker), Some(Exit::Abandon));
             // SAFETY: the caller's promise.
             let call = || unsafe { self.calls[job as usize].run(&mut site) };
-            self.as_job(worker, self.name_at(position), call);
+            self.as_job(worker, self.name_at(position), || {
+                discard(panic::catch_unwind(AssertUnwindSafe(call)))
+            });
         }
     }
 }

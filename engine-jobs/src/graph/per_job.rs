@@ -6,6 +6,8 @@
 //! settled may claim it. Batches still flow as before, skipping the jobs that others have taken.
 #![allow(unsafe_code)]
 
+use std::panic::{self, AssertUnwindSafe};
+
 use super::closures::Exit;
 use super::run::{Run, WorkerRun};
 use super::search::is_time_to_check;
@@ -158,11 +160,13 @@ impl Run<'_> {
     pub unsafe fn run_claimed(&self, local: &mut WorkerRun<'_>, position: usize) {
         let worker = local.worker;
         // SAFETY: the caller's promise.
-        let run = || unsafe { self.run_observed(Cx::of(worker), position) };
-        match self.as_job(worker, self.name_at(position), run) {
-            None | Some(Exit::Abandon) => self.report(local, position, None),
-            Some(Exit::Failed(error)) => self.report(local, position, Some(*error)),
-            Some(Exit::Pending(task)) => self.park(worker, position, task, false),
+        let run = AssertUnwindSafe(|| unsafe { self.run_observed(Cx::of(worker), position) });
+        let outcome = self.as_job(worker, self.name_at(position), || panic::catch_unwind(run));
+        match outcome {
+            Ok(None | Some(Exit::Abandon)) => self.report(local, position, None),
+            Ok(Some(Exit::Failed(error))) => self.report(local, position, Some(*error)),
+            Ok(Some(Exit::Pending(task))) => self.park(worker, position, task, false),
+            Err(payload) => self.report(local, position, Some(Error::from_panic(payload))),
         }
     }
 

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -297,11 +298,17 @@ impl Run<'_> {
     /// Runs `batch` from the position `start` on.
     pub fn run_batch(&self, local: &mut WorkerRun<'_>, batch: usize, start: usize) {
         let cx = Cx::of(local.worker);
-        match self
-            .as_job(local.worker, &BatchName(self, batch), || self.follow_plan(cx, batch, start))
-        {
-            Ok(()) => self.release(local, batch),
-            Err(stop) => self.leave_plan(local, batch, stop),
+        let outcome = self.as_job(local.worker, &BatchName(self, batch), || {
+            panic::catch_unwind(AssertUnwindSafe(|| self.follow_plan(cx, batch, start)))
+        });
+        match outcome {
+            Ok(Ok(())) => self.release(local, batch),
+            Ok(Err(stop)) => self.leave_plan(local, batch, stop),
+            Err(payload) => {
+                let position = self.position(batch).expect("only a job can panic");
+                let exit = Some(Exit::Failed(Box::new(Error::from_panic(payload))));
+                self.leave_plan(local, batch, Stop { position, exit });
+            }
         }
     }
 

@@ -60,14 +60,17 @@ impl Sleepers {
         self.must_spin.load(Relaxed)
     }
 
-    /// Times two sleeps on this thread, unless timers are known to be fine. The first starts between
-    /// ticks, and so shows nothing.
+    /// Times a few sleeps on this thread, unless timers are known to be fine. One that is on time shows
+    /// that, since a busy machine can make any late. The first starts between ticks, and does not count.
     pub fn try_timers(&self, sleep: impl Fn(Duration)) {
-        if self.must_spin() {
-            sleep(WATCH_PERIOD);
+        let is_on_time = |_| {
             let start = now();
             sleep(WATCH_PERIOD);
-            self.must_spin.store(now() - start > 4 * WATCH_PERIOD, Relaxed);
+            now() - start < 4 * WATCH_PERIOD
+        };
+        if self.must_spin() {
+            sleep(WATCH_PERIOD);
+            self.must_spin.store(!(0..3).any(is_on_time), Relaxed);
         }
     }
 

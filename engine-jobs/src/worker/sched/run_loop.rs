@@ -26,7 +26,9 @@ impl Worker {
     /// Calls `first`, and works until the worker is finishing and no fiber is left in a job.
     pub(super) fn drive(&self, first: impl FnOnce()) {
         self.state.is_finishing.set(false);
-        self.state.float_mode.set(FloatMode::current());
+        if !self.state.float_mode.get().is_current() {
+            self.state.float_mode.set(FloatMode::current());
+        }
         let run = || {
             first();
             while !self.is_finished() {

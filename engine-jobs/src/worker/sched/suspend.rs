@@ -31,7 +31,8 @@ impl Worker {
     ) -> Result<()> {
         let fiber = self.fiber();
         // Nearly all waits are plain, and get a copy of the code with the rest left out.
-        match timeout.is_none() && fiber.top().has_plain_waits.get() && !spans::are_on() {
+        let is_plain = timeout.is_none() && fiber.top().has_plain_waits.get() && !spans::are_on();
+        match is_plain && self.state.float_mode.get().is_current() {
             true => self.wait_in_queue::<true>(fiber, (queue, rule), (awaited, site), None),
             false => self.wait_with_limits(fiber, (queue, rule), (awaited, site), timeout),
         }
@@ -262,7 +263,7 @@ impl Worker {
             self.fibers.park(fiber, wait, || self.resume_ready_from::<IS_PLAIN>(fiber))
         };
         if IS_PLAIN {
-            return self.state.float_mode.get().during(switch);
+            return switch();
         }
         self.tell(|| Self::suspended(fiber, wait));
         if self.is_sealed() {
