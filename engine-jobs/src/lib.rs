@@ -86,7 +86,8 @@ pub use context::Cx;
 pub use graph::access::{Access, Fields};
 pub use graph::{
     Admits, AnyWorker, AsyncJob, Decision, Frame, FrameGraph, GraphCache, Holds, Inputs,
-    JobBuilder, JobId, MainThread, Pipeline, PlannedBatch, Priority, SubgraphBuilder, Value,
+    JobBuilder, JobId, Lens, MainThread, Pipeline, PlannedBatch, Priority, SubgraphBuilder,
+    Through, Value,
 };
 pub use jobs::*;
 pub use observers::profiler_connected;

@@ -60,6 +60,8 @@ fn measure(declare: fn(&mut FrameGraph<'static>)) -> Result<(f64, f64)> {
         times.push(start.elapsed());
         SPIKES_NOW.store(false, Relaxed);
     }
+    // The kernel accounts for a thread's last moments of work only later.
+    std::thread::sleep(Duration::from_millis(300));
     let cpu = ProcessTime::try_now()?;
     std::thread::sleep(Duration::from_secs(1));
     times.sort_unstable();

@@ -121,15 +121,22 @@ impl Background {
         Ok(())
     }
 
-    /// Keeps the workers from ending during `visit`, which must not unwind, unless shutdown has begun.
-    pub fn admit_guest<R>(&self, visit: impl FnOnce(&CancelFlag) -> R) -> Option<R> {
-        self.check_process().ok()?;
+    /// Keeps the workers from ending until [`Self::see_guest_out`], unless shutdown has begun.
+    pub fn admit_guest(&self) -> Option<()> {
         self.guests.signal(Rule::Zero, |guests| Some(guests + 1));
         // Either this sees the flag, or `shut_down` sees the count.
         fence(SeqCst);
-        let result = (!self.threads.shutdown.is_set()).then(|| visit(&self.threads.shutdown));
+        let is_late = self.shutdown().is_set();
+        is_late.then(|| self.see_guest_out());
+        (!is_late).then_some(())
+    }
+
+    pub fn see_guest_out(&self) {
         self.guests.signal(Rule::Zero, |guests| guests.checked_sub(1));
-        result
+    }
+
+    pub fn shutdown(&self) -> &CancelFlag {
+        &self.threads.shutdown
     }
 
     pub fn has_guests(&self) -> bool {

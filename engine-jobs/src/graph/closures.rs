@@ -168,9 +168,8 @@ impl Closures {
         let call = self.calls[job];
         let catching = move |site: &mut CallSite<'_>| {
             // SAFETY: as in `guard`.
-            if let Err(payload) =
-                panic::catch_unwind(AssertUnwindSafe(|| unsafe { call.run(site) }))
-            {
+            let run = AssertUnwindSafe(|| unsafe { call.run(site) });
+            if let Err(payload) = panic::catch_unwind(run) {
                 site.exit = Some(Exit::Failed(Box::new(Error::from_panic(payload))));
             }
         };

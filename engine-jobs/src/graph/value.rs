@@ -87,7 +87,7 @@ pub trait Inputs<S>: sealed::Inputs<S> {}
 
 impl<S, I: sealed::Inputs<S>> Inputs<S> for I {}
 
-mod sealed {
+pub(super) mod sealed {
     #[diagnostic::on_unimplemented(
         message = "a job of a graph over `{S}` cannot access `{Self}`",
         label = "expected `access!({S}: ...)`, a `Value`, or a tuple of those",

@@ -1,4 +1,5 @@
-//! rayon's indexed parallel iterators on our workers. rayon's own pool is never started.
+//! rayon's indexed parallel iterators on our workers. Only the splitting is ours: an adaptor that calls
+//! rayon by itself, as `skip` does, still starts rayon's pool.
 
 use std::ops::Range;
 

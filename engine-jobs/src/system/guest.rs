@@ -1,8 +1,9 @@
-//! Borrowed work that another thread brings to the workers.
+//! Work that is brought to the workers from outside any frame.
 #![allow(unsafe_code)]
 
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
 use super::call::run_root;
 use super::job_system::Handle;
@@ -16,7 +17,7 @@ use crate::worker::{
     Activation, Cancel, CancelFlag, Inherited, Job, JobRef, Park, Rule, RunJob, WaitQueue, Worker,
 };
 
-const NAME: &str = "enter";
+const NAME: &str = "guest";
 
 type Body<'a> = dyn FnMut(&Cx) -> Result<()> + Send + 'a;
 
@@ -32,26 +33,54 @@ struct Guest<'a> {
 
 impl Guest<'_> {
     unsafe fn run(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
-        let (this, name) = (job.cast::<Self>().as_ptr(), JobName::from(NAME));
+        let this = job.cast::<Self>().as_ptr();
         // SAFETY: its thread leaves it alone until the signal, after which nothing here touches it.
         unsafe {
-            (*this).result = Cancel::with(Some((*this).shutdown), None, None, |cancel| {
-                let job = Activation::guest(Inherited {
-                    named: &name,
-                    cancel: Some(cancel),
-                    locals: None,
-                });
-                worker.show_lineage(job.lineage);
-                run_root(worker, job, &mut |cx| {
-                    let _span = worker.span(|| Origin::Background);
-                    ((*this).body)(cx)
-                })
-            });
-            worker.counts().jobs.bump();
+            (*this).result = run_as_guest(worker, (*this).shutdown, (*this).body);
             WaitQueue::update(&raw const (*this).ended, Rule::Positive, |_| Some(1));
         }
         None
     }
+}
+
+/// A guest that nobody waits for, except the system as it is dropped.
+#[repr(C)]
+struct Detached {
+    job: Job,
+    body: Box<dyn FnOnce(&Cx) + Send>,
+    system: Arc<Background>,
+}
+
+impl Detached {
+    unsafe fn run(job: NonNull<Job>, worker: &Worker) -> Option<Park> {
+        // SAFETY: `spawn` made the box, and a job runs once.
+        let Self { body, system, .. } = *unsafe { Box::from_raw(job.cast::<Self>().as_ptr()) };
+        let mut body = Some(body);
+        let ran = run_as_guest(worker, system.shutdown(), &mut |cx| {
+            body.take().into_iter().for_each(|body| body(cx));
+            Ok(())
+        });
+        // The panic hook has printed a panic, but not any other failure.
+        if let Some(error) = ran.err().filter(|error| error.kind() != ErrorKind::Panicked) {
+            eprintln!("engine-jobs: {error}");
+        }
+        system.see_guest_out();
+        None
+    }
+}
+
+fn run_as_guest(worker: &Worker, shutdown: &CancelFlag, body: &mut Body<'_>) -> Result<()> {
+    let name = JobName::from(NAME);
+    let result = Cancel::with(Some(shutdown), None, None, |cancel| {
+        let job = Activation::guest(Inherited { named: &name, cancel: Some(cancel), locals: None });
+        worker.show_lineage(job.lineage);
+        run_root(worker, job, &mut |cx| {
+            let _span = worker.span(|| Origin::Background);
+            body(cx)
+        })
+    });
+    worker.counts().jobs.bump();
+    result
 }
 
 /// The system keeps it, since a dynamic library may be unloaded as soon as its guest has been signalled.
@@ -94,6 +123,27 @@ impl Handle {
         Ok(value.expect("the job has run"))
     }
 
+    /// As [`Self::enter`], but it returns at once, and may be called from a job too. It is for short work
+    /// that is needed soon; work that would hold a worker for frames on end belongs in the
+    /// [background](Self::background). Fails, without running `job`, if the system has been dropped.
+    pub fn spawn(&self, job: impl FnOnce(&Cx) + Send + 'static) -> Result<()> {
+        let system = self.0.upgrade().ok_or_else(too_late)?;
+        system.check_process()?;
+        if system.frames.limits.workers == 1 {
+            return self.background(NAME).spawn(job).try_take().unwrap_or(Ok(()));
+        }
+        system.admit_guest().ok_or_else(too_late)?;
+        let (pool, body) = (system.frames.clone(), Box::new(job));
+        let job = Box::new(Detached {
+            job: Job::new(Detached::run, ptr::null(), ptr::null()),
+            body,
+            system,
+        });
+        // SAFETY: the body is `Send`, and the job frees itself.
+        pool.post_guest(unsafe { JobRef::new(NonNull::from(Box::leak(job)).cast()) });
+        Ok(())
+    }
+
     fn in_the_background(&self, body: &mut Body<'_>) -> Result<()> {
         // SAFETY: only the lifetime changes. A thread's wait for the job ends only once its closure is gone.
         let body =
@@ -102,19 +152,20 @@ impl Handle {
     }
 }
 
+fn too_late() -> Error {
+    Error::new(ErrorKind::Cancelled, "the system has been dropped")
+}
+
 fn visit(system: &Background, body: &mut Body<'_>) -> Result<()> {
-    let too_late = || Err(Error::new(ErrorKind::Cancelled, "the system has been dropped"));
-    let run = |shutdown: &CancelFlag| {
-        let (job, ended) =
-            (Job::new(system.run_guest, ptr::null(), ptr::null()), WaitQueue::new(0));
-        let mut guest = Guest { job, body, shutdown, result: Ok(()), ended };
-        let place = NonNull::from(&mut guest);
-        // SAFETY: the body is `Send`, and the guest stays here until it has ended (W3).
-        unsafe {
-            system.frames.post_guest(JobRef::new(place.cast()));
-            (*place.as_ptr()).ended.block_thread(Rule::Positive, None);
-        }
-        guest.result
-    };
-    system.admit_guest(run).unwrap_or_else(too_late)
+    system.admit_guest().ok_or_else(too_late)?;
+    let (job, ended) = (Job::new(system.run_guest, ptr::null(), ptr::null()), WaitQueue::new(0));
+    let mut guest = Guest { job, body, shutdown: system.shutdown(), result: Ok(()), ended };
+    let place = NonNull::from(&mut guest);
+    // SAFETY: the body is `Send`, and the guest stays here until it has ended (W3).
+    unsafe {
+        system.frames.post_guest(JobRef::new(place.cast()));
+        (*place.as_ptr()).ended.block_thread(Rule::Positive, None);
+    }
+    system.see_guest_out();
+    guest.result
 }

@@ -187,3 +187,22 @@ check! {
         assert_eq!(handle.enter(|_| ()).unwrap_err().kind(), ErrorKind::Cancelled);
     }
 }
+
+check! {
+    fn spawned_work_runs_without_a_frame_and_ends_before_the_system(builder: Builder in ANY) {
+        let (mut jobs, (sender, ran)) = (builder.build().unwrap(), std::sync::mpsc::channel());
+        let (handle, second) = (jobs.handle(), sender.clone());
+        jobs.try_enter(|cx| cx.handle().spawn(move |cx| sender.send(cx.worker()).unwrap())).unwrap();
+        assert_ne!(ran.recv().unwrap(), 0);
+
+        let endless = move |cx: &Cx| {
+            second.send(0).unwrap();
+            second.send(FiberEvent::new().wait(cx).map_or(1, |()| 0)).unwrap();
+        };
+        handle.spawn(endless).unwrap();
+        ran.recv().unwrap();
+        drop(jobs);
+        assert_eq!(ran.try_recv(), Ok(1));
+        assert_eq!(handle.spawn(|_| {}).unwrap_err().kind(), ErrorKind::Cancelled);
+    }
+}

@@ -53,8 +53,12 @@ impl<T> Worker<T> {
 }
 
 impl<T> Stealer<T> {
+    pub fn len(&self) -> usize {
+        self.0.len.load(Relaxed)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.len.load(Relaxed) == 0
+        self.len() == 0
     }
 
     pub fn steal(&self) -> Steal<T> {

@@ -79,8 +79,12 @@ impl Watchdog {
         background.frames.pins.witness_here();
         on_ready();
         let is_stopped_within = |time| self.stop.wait_timeout(&ThisThread, time).is_ok();
+        let (frames, mut last_call) = (&background.frames, None);
         loop {
-            background.frames.sleepers.try_timers(|time| _ = is_stopped_within(time));
+            // Not while the game is paused.
+            if last_call.replace(frames.calls.number()) != Some(frames.calls.number()) {
+                frames.sleepers.try_timers(|time| _ = is_stopped_within(time));
+            }
             if is_stopped_within(clock.period()) {
                 return;
             }

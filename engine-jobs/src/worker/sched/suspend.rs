@@ -258,12 +258,9 @@ impl Worker {
         if !self.held.get().is_null() {
             self.release_held_jobs();
         }
-        // SAFETY: the caller's promise.
-        let switch = || unsafe {
-            self.fibers.park(fiber, wait, || self.resume_ready_from::<IS_PLAIN>(fiber))
-        };
         if IS_PLAIN {
-            return switch();
+            // SAFETY: the caller's promise.
+            return unsafe { self.switch_away::<true>(fiber, wait) };
         }
         self.tell(|| Self::suspended(fiber, wait));
         if self.is_sealed() {
@@ -273,9 +270,24 @@ impl Worker {
             let top = fiber.top();
             top.note_suspension();
             top.has_plain_waits.set(top.inherited.cancel.is_none() && !self.has_observers());
-            self.as_stranger(switch);
+            // SAFETY: the caller's promise.
+            self.as_stranger(|| unsafe { self.switch_away::<false>(fiber, wait) });
         }
         self.tell(|| Event::Resumed { fiber: fiber.id(), job: fiber.run.get() });
+    }
+
+    /// All of it is inlined, since each return after a switch is mispredicted.
+    #[inline(always)]
+    unsafe fn switch_away<const IS_PLAIN: bool>(&self, fiber: &Fiber, wait: &Wait<'_>) {
+        // SAFETY: the promise made to `park`.
+        unsafe {
+            self.fibers.park(
+                fiber,
+                wait,
+                #[inline(always)]
+                || self.resume_ready_from::<IS_PLAIN>(fiber),
+            )
+        }
     }
 
     pub(super) fn suspended(fiber: &Fiber, wait: &Wait<'_>) -> Event<'static> {
