@@ -39,11 +39,11 @@ impl Alarm {
     }
 
     /// Interrupts every running thread of the process, which takes a few microseconds, unless
-    /// `alone` finds that no other thread can check the alarm without a fence of its own.
-    pub fn raise(&self, alone: impl FnOnce() -> bool) {
-        self.state.store(self.lowered | RAISED, Release);
+    /// `is_needless`, which is told whether the alarm was raised already.
+    pub fn raise(&self, is_needless: impl FnOnce(bool) -> bool) {
+        let was_raised = self.state.swap(self.lowered | RAISED, Release) & RAISED != 0;
         fence(SeqCst);
-        if self.lowered != SELF_FENCING && !alone() {
+        if self.lowered != SELF_FENCING && !is_needless(was_raised) {
             fence_all_threads();
         }
     }

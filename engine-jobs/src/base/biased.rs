@@ -63,7 +63,7 @@ impl<T> Biased<T> {
     /// The guard may be used once some call has fenced, and the owner has then been seen out.
     fn keep_owner_out(&self, fences: bool) -> VisitorGuard<'_, T> {
         let turn = self.visitors.lock();
-        self.visited.raise(|| !fences);
+        self.visited.raise(|_| !fences);
         VisitorGuard { lock: self, _turn: turn }
     }
 

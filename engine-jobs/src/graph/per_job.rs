@@ -67,7 +67,7 @@ impl Run<'_> {
 
     fn switch_to_per_job(&self, worker: &Worker, is_rescue: bool) {
         self.per_job.switch.call_once(|| {
-            self.alarm.raise(|| worker.pool().limits.workers == 1);
+            self.alarm.raise(|_| worker.pool().limits.workers == 1);
             let job_states = &self.progress.job_states;
             for (index, batch) in self.plan.batches.iter().enumerate().rev() {
                 let positions = batch.positions();

@@ -21,7 +21,7 @@ fn alarm() {
     };
     let saw_store = beside(check, || {
         reason.set(1);
-        alarm.raise(|| false);
+        alarm.raise(|_| false);
         stored.load(Relaxed)
     });
     assert!(saw_alarm || saw_store);

@@ -1,7 +1,7 @@
 //! Joins that keep their thread, and what makes them give it up.
 
 use super::support::*;
-use crate::{CancelToken, Cx, FiberEvent, FrameGraph};
+use crate::{CancelToken, Cx, FiberEvent, FrameGraph, PerWorker};
 
 // The parent must take a grandchild back from the thief, which is held until that has run.
 check!(helps_its_thief, SHORT_TIMERS, shuttle(2000), loom(128, [1, 1]));
@@ -70,5 +70,19 @@ fn sealed_wait() {
         let wait = |_: &Cx| Cx::with_current(|cx| event.wait(cx).map(|()| message.get()));
         let seen = beside(|| (message.set(1), event.set()).1, || jobs.enter(wait));
         assert_eq!(seen.unwrap().unwrap().unwrap(), 1);
+    });
+}
+
+// The right half starts where the left ended if it finds that out in time, and in its own place if not.
+check!(filtered_halves, SHORT_TIMERS, shuttle(300));
+fn filtered_halves() {
+    with_system(builder(2), |jobs| {
+        let (mut odd, mut calls) = (Vec::new(), PerWorker::new(|| 0));
+        let keep = |cx: &Cx, index: usize| {
+            calls.with(cx, |calls| *calls += 1);
+            (index % 2 == 1).then_some(index)
+        };
+        jobs.enter(|cx| cx.filter_map_into(0..6, &mut odd, keep)).unwrap();
+        assert_eq!((odd, calls.iter_mut().map(|calls| *calls).sum()), (vec![1, 3, 5], 6));
     });
 }

@@ -94,10 +94,6 @@ impl<T: Default> StaticMutex<T> {
 pub(crate) struct Parker(AtomicBool);
 
 impl Parker {
-    pub const fn new() -> Self {
-        Self(AtomicBool::new(false))
-    }
-
     pub fn park(&self, deadline: Option<Instant>) {
         if !self.0.swap(false, Acquire) && deadline.is_none_or(|deadline| deadline > now()) {
             block(ptr::from_ref(self).addr(), deadline);

@@ -1,40 +1,15 @@
-//! Threads, parking and thread-locals.
+//! Threads and thread-locals.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use super::atomic::AtomicBool;
-use super::execution::{self, MOST_THREADS, block, now, pass_time, spin_loop, wake};
-use super::locks::Parker;
+use super::execution::{self, MOST_THREADS, block, pass_time, spin_loop, wake};
 
 pub(super) const STACK_BYTES: usize = 256 << 10;
 /// What a thread is blocked on while it waits for another to end.
 const AN_END: usize = 2;
-
-static PARKERS: [Parker; MOST_THREADS] = [const { Parker::new() }; _];
-
-#[derive(Clone)]
-pub(crate) struct Thread(usize);
-
-pub(crate) fn current() -> Thread {
-    Thread(execution::with(|execution| execution.current))
-}
-
-impl Thread {
-    pub fn unpark(&self) {
-        PARKERS[self.0].unpark();
-    }
-}
-
-pub(crate) fn park() {
-    PARKERS[current().0].park(None);
-}
-
-pub(crate) fn park_timeout(time: Duration) {
-    PARKERS[current().0].park(Some(now() + time));
-}
 
 pub(crate) fn yield_now() {
     spin_loop();
@@ -123,21 +98,7 @@ unsafe impl<T> Sync for LocalKey<T> {}
 
 impl<T> LocalKey<T> {
     pub fn with<R>(&self, f: impl FnOnce(&T) -> R) -> R {
-        f(&self.0[current().0])
-    }
-}
-
-impl<T: Copy> LocalKey<Cell<T>> {
-    pub fn get(&self) -> T {
-        self.with(Cell::get)
-    }
-
-    pub fn set(&self, value: T) {
-        self.replace(value);
-    }
-
-    pub fn replace(&self, value: T) -> T {
-        self.with(|cell| cell.replace(value))
+        f(&self.0[execution::with(|execution| execution.current)])
     }
 }
 

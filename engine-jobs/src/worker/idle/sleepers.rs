@@ -148,8 +148,7 @@ impl Sleepers {
         }
         self.watcher.store(NOBODY, Relaxed);
         // If it is raised already, then whoever did that looks again after their own fence.
-        let was_raised = self.unwatched.is_raised();
-        self.unwatched.raise(|| was_raised || is_alone());
+        self.unwatched.raise(|was_raised| was_raised || is_alone());
         let keeps = sleeper.sees_hidden_work(is_alone()) && take_role();
         if keeps {
             self.unwatched.lower();
