@@ -17,6 +17,7 @@ pages!(
     game_loop: "game-loop.md",
     getting_started: "getting-started.md",
     graphs: "graphs.md",
+    integrations: "integrations.md",
     profiling: "profiling.md",
     slow_frames: "slow-frames.md",
     waiting: "waiting.md"

@@ -10,10 +10,11 @@
 use std::time::Duration;
 
 use engine_jobs::{FrameGraph, JobSystem, Pipeline, Result, Value, access};
+use engine_jobs_hecs::WorldInput;
 
 use crate::game::Game;
 use crate::sim::Sim;
-use crate::sim::agents::{Charm, Position, Shark, Stroke};
+use crate::view::cull::{DrawnFish, DrawnShark};
 use crate::view::hud::Hud;
 use crate::view::sprite::Layer;
 use crate::view::{Renderer, cull};
@@ -40,6 +41,7 @@ pub fn step(jobs: &mut JobSystem, pipeline: &mut Pipeline<'static, Game>) -> Res
 /// Copies what is on screen into layers, back to front, which lets the next frame's simulation start.
 #[rustfmt::skip]
 fn extract(graph: &mut FrameGraph<'static, Game>) -> [Value<Layer>; 6] {
+    let agents = access!(Game: &sim.agents);
     graph.job("camera")
         .access(access!(Game: &sim.physics, &sim.clock, &pixels, &mut camera))
         .run(|_, (physics, clock, pixels, camera)| camera.follow(physics.submarine(), *pixels, clock.dt));
@@ -47,9 +49,9 @@ fn extract(graph: &mut FrameGraph<'static, Game>) -> [Value<Layer>; 6] {
         graph.job("cull water")
             .access(access!(Game: &scenery, &camera, &sim.clock))
             .produce(|_, (scenery, camera, clock), layer| scenery.cull_water(camera, clock, layer)),
-        graph.job("cull agents").reads::<Position>().reads::<Stroke>().reads::<Charm>().reads::<Shark>()
-            .access(access!(Game: &sim.agents, &camera))
-            .produce(|_, (agents, camera), layer| cull::agents(agents, camera, layer)),
+        graph.job("cull agents")
+            .access((agents.query::<DrawnFish>(), agents.query::<DrawnShark>(), access!(Game: &camera)))
+            .produce(|_, (fish, sharks, camera), layer| cull::agents(fish, sharks, camera, layer)),
         graph.job("cull bodies")
             .access(access!(Game: &sim.physics, &camera, &sim.clock))
             .produce(|_, (physics, camera, clock), layer| cull::bodies(physics, camera, clock, layer)),

@@ -106,6 +106,12 @@ impl Cx {
         limits.first_worker + limits.workers
     }
 
+    /// Whether this job is on one of the background threads.
+    #[inline]
+    pub fn is_background(&self) -> bool {
+        self.0.pool().limits.first_worker > 0
+    }
+
     /// Lets other jobs use this worker for a turn. Fails if this job has been cancelled.
     #[track_caller]
     pub fn yield_now(&self) -> Result<()> {

@@ -3,8 +3,9 @@
 use std::f32::consts::TAU;
 
 use engine_jobs::Cx;
+use engine_jobs_hecs::Matches;
 use glam::{Vec2, vec2};
-use hecs::{Query, World};
+use hecs::World;
 
 use super::level::{self, SIZE};
 use super::{between, in_disc};
@@ -68,16 +69,12 @@ pub fn spawn() -> World {
     agents
 }
 
-/// Calls `system` for every agent that matches `Q`, in parallel.
-fn for_each<Q: Query>(cx: &Cx, agents: &World, system: impl Fn(Q::Item<'_>) + Sync)
-where
-    for<'a> Q::Item<'a>: Send,
-{
-    cx.for_each_in(agents.query::<Q>().iter_batched(1024), |_, batch| batch.for_each(&system));
-}
+pub type Sharks = (&'static Position, &'static Shark);
+pub type Swimming = (&'static mut Position, &'static Velocity);
+pub type Animated = (&'static mut Stroke, &'static Velocity, Option<&'static Fish>);
 
-pub fn swim(cx: &Cx, agents: &World, dt: f32) {
-    for_each::<(&mut Position, &Velocity)>(cx, agents, |(Position(position), velocity)| {
+pub fn swim(cx: &Cx, agents: Matches<'_, Swimming>, dt: f32) {
+    agents.for_each(cx, |_, (Position(position), velocity)| {
         *position = (*position + velocity.0 * dt).clamp(Vec2::splat(0.1), SIZE - 0.1);
         if position.y > level::SHALLOWEST_BED {
             position.y = position.y.min(level::bed(position.x) - 0.1);
@@ -85,8 +82,8 @@ pub fn swim(cx: &Cx, agents: &World, dt: f32) {
     });
 }
 
-pub fn animate(cx: &Cx, agents: &World, dt: f32) {
-    for_each::<(&mut Stroke, &Velocity, Option<&Fish>)>(cx, agents, |(stroke, velocity, fish)| {
+pub fn animate(cx: &Cx, agents: Matches<'_, Animated>, dt: f32) {
+    agents.for_each(cx, |_, (stroke, velocity, fish)| {
         let beats_per_metre = fish.map_or(1.3, |fish| 2.2 / fish.length);
         stroke.phase = (stroke.phase + velocity.0.length() * beats_per_metre * dt) % TAU;
         stroke.heading = (stroke.heading + velocity.0 * 4.0 * dt).normalize_or(Vec2::X);

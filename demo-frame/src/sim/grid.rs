@@ -1,9 +1,9 @@
 //! A copy of the agents, sorted by place, in which steering finds neighbours.
 
+use engine_jobs_hecs::Matches;
 use glam::Vec2;
-use hecs::World;
 
-use super::agents::{Fish, Position, Shark, Velocity};
+use super::agents::{Fish, Position, Sharks, Velocity};
 use super::level::SIZE;
 
 /// How far a fish sees, which is also the side of a cell.
@@ -26,10 +26,12 @@ pub struct Grid {
     pub sharks: Vec<Vec2>,
 }
 
+pub type Gridded = (&'static Position, &'static Velocity, &'static Fish);
+
 impl Grid {
     /// A counting sort.
-    pub fn rebuild(&mut self, agents: &World) {
-        let mut fish = agents.query::<(&Position, &Velocity, &Fish)>();
+    pub fn rebuild(&mut self, fish: Matches<'_, Gridded>, sharks: Matches<'_, Sharks>) {
+        let mut fish = fish.borrow();
         let cell = |position: &Position| {
             let (column, row) = cell_of(position.0);
             row * COLUMNS + column
@@ -50,7 +52,7 @@ impl Grid {
                 Neighbour { position: position.0, velocity: velocity.0, species };
         }
         self.sharks.clear();
-        self.sharks.extend(agents.query::<&Position>().with::<&Shark>().iter().map(|at| at.0));
+        self.sharks.extend(sharks.borrow().iter().map(|(at, _)| at.0));
     }
 
     /// The fish in the nine cells around `position`, a row at a time.

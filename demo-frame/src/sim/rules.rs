@@ -1,9 +1,9 @@
 //! The game: the lamp charms fish, the gate scores them, and sharks eat them.
 
+use engine_jobs_hecs::Matches;
 use glam::{Vec2, vec2};
-use hecs::World;
 
-use super::agents::{Charm, Fish, Position, Shark};
+use super::agents::{Charm, Fish, Position, Sharks};
 use super::clock::Clock;
 use super::level::{self, GATE_RADIUS, SIZE};
 use super::{between, in_disc};
@@ -35,28 +35,35 @@ pub struct Rules {
     rng: fastrand::Rng,
 }
 
+pub type Scored = (&'static mut Position, &'static mut Charm, &'static Fish);
+
 impl Rules {
     pub fn new() -> Self {
         let rng = fastrand::Rng::with_seed(8);
         Self { score: Score::default(), events: Vec::new(), jaws: Vec::new(), rng }
     }
 
-    pub fn apply(&mut self, agents: &World, lamp: Vec2, clock: &Clock) {
+    pub fn apply(
+        &mut self,
+        sharks: Matches<'_, Sharks>,
+        fish: Matches<'_, Scored>,
+        lamp: Vec2,
+        clock: &Clock,
+    ) {
         let Self { score, events, jaws, rng } = self;
         let round = (clock.now / ROUND_SECONDS) as u64;
         if round != score.round {
             *score = Score { best: score.best.max(score.saved), round, ..Score::default() };
         }
         jaws.clear();
-        let mut sharks = agents.query::<(&Position, &Shark)>();
-        jaws.extend(sharks.iter().filter(|(_, shark)| shark.scared == 0.0).map(|(at, _)| at.0));
-        drop(sharks);
+        jaws.extend(
+            sharks.borrow().iter().filter(|(_, shark)| shark.scared == 0.0).map(|(at, _)| at.0),
+        );
 
         events.clear();
         score.following = 0;
         let (gate, _) = level::gate(clock.now);
-        for (Position(at), charm, fish) in &mut agents.query::<(&mut Position, &mut Charm, &Fish)>()
-        {
+        for (Position(at), charm, fish) in &mut fish.borrow() {
             let is_within = |radius: f32, of: Vec2| at.distance_squared(of) < radius * radius;
             charm.age += clock.dt;
             charm.seconds_left = match is_within(LAMP_RADIUS, lamp) {
@@ -86,13 +93,14 @@ impl Rules {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sim::agents::Shark;
 
     /// The score after a lone fish at `at` has met the lamp and perhaps a shark.
     fn outcome(at: Vec2, lamp: Vec2, shark: Option<Shark>) -> [u32; 3] {
-        let (mut agents, mut rules) = (World::new(), Rules::new());
+        let (mut agents, mut rules) = (hecs::World::new(), Rules::new());
         agents.spawn((Position(at), Charm::default(), Fish { species: 0, length: 0.5 }));
         shark.map(|shark| agents.spawn((Position(at), shark)));
-        rules.apply(&agents, lamp, &Clock::default());
+        rules.apply(Matches::new(&agents), Matches::new(&agents), lamp, &Clock::default());
         [rules.score.following, rules.score.saved, rules.score.eaten]
     }
 

@@ -3,16 +3,17 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use engine_jobs::{FrameGraph, Value, access};
+use engine_jobs_hecs::WorldInput;
 use glam::Vec2;
 
 use super::Solver;
-use super::agents::{self, Charm, Position, Shark, Stroke, Velocity};
+use super::agents::{self, Animated, Charm, Position, Sharks, Stroke, Swimming, Velocity};
 use super::clock::{Clock, MOST_STEPS};
-use super::grid::Grid;
+use super::grid::{Grid, Gridded};
 use super::particles::Particles;
 use super::physics::{Helm, PEARLS, Physics};
-use super::rules::Rules;
-use super::steering::{self, Senses};
+use super::rules::{Rules, Scored};
+use super::steering::{self, Hunting, Senses, Steered};
 
 pub struct Sim {
     /// `None` until the player takes over from the autopilot.
@@ -45,27 +46,27 @@ impl Sim {
             .run(|cx, physics| physics.step(cx));
         graph.subgraph("physics", fixed_step).repeat(steps_due, MOST_STEPS).add();
 
-        // `access!` cannot see inside the ECS, so these jobs also name their components.
-        let grid = graph.job("grid").reads::<Position>().reads::<Velocity>()
-            .access(access!(Sim: &agents))
-            .produce(|_, agents, grid: &mut Grid| grid.rebuild(agents));
-        graph.job("sharks").reads::<Position>().writes::<Velocity>().writes::<Shark>()
-            .access(access!(Sim: &agents, &physics, &clock))
-            .run(|_, (agents, physics, clock)| steering::steer_sharks(agents, physics, clock.dt));
-        graph.job("steer").reads::<Position>().reads::<Charm>().writes::<Velocity>() // waits for rays
-            .access((grid, access!(Sim: &agents, &physics, &clock)))
-            .try_run(|cx, (grid, (agents, physics, clock))| {
-                steering::steer_fish(cx, agents, &Senses { grid, physics, clock })
+        let (agents, clock) = (access!(Sim: &agents), access!(Sim: &clock));
+        let grid = graph.job("grid")
+            .access((agents.query::<Gridded>(), agents.query::<Sharks>()))
+            .produce(|_, (fish, sharks), grid: &mut Grid| grid.rebuild(fish, sharks));
+        graph.job("sharks")
+            .access((agents.query::<Hunting>(), access!(Sim: &physics), clock))
+            .run(|_, (sharks, physics, clock)| steering::steer_sharks(sharks, physics, clock.dt));
+        graph.job("steer") // waits for rays
+            .access((agents.query::<Steered>(), grid, access!(Sim: &physics), clock))
+            .try_run(|cx, (fish, grid, physics, clock)| {
+                steering::steer_fish(cx, fish, &Senses { grid, physics, clock })
             });
-        graph.job("swim").reads::<Velocity>().writes::<Position>()
-            .access(access!(Sim: &agents, &clock))
+        graph.job("swim")
+            .access((agents.query::<Swimming>(), clock))
             .run(|cx, (agents, clock)| agents::swim(cx, agents, clock.dt));
-        graph.job("animate").reads::<Velocity>().writes::<Stroke>()
-            .access(access!(Sim: &agents, &clock))
+        graph.job("animate")
+            .access((agents.query::<Animated>(), clock))
             .run(|cx, (agents, clock)| agents::animate(cx, agents, clock.dt));
-        graph.job("rules").reads::<Shark>().writes::<Position>().writes::<Charm>()
-            .access(access!(Sim: &agents, &physics, &clock, &mut rules))
-            .run(|_, (agents, physics, clock, rules)| rules.apply(agents, physics.submarine(), clock));
+        graph.job("rules")
+            .access((agents.query::<Sharks>(), agents.query::<Scored>(), access!(Sim: &physics, &mut rules), clock))
+            .run(|_, (sharks, fish, (physics, rules), clock)| rules.apply(sharks, fish, physics.submarine(), clock));
         graph.job("particles")
             .access(access!(Sim: &physics, &rules.events, &clock, &mut particles))
             .run(|cx, (physics, events, clock, particles)| {

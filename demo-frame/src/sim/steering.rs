@@ -1,8 +1,9 @@
 //! Where each agent wants to go.
 
 use engine_jobs::{BoxError, Cx, FiberCounter};
+use engine_jobs_hecs::Matches;
 use glam::{Vec2, vec2};
-use hecs::{Batch, World};
+use hecs::Batch;
 
 use super::agents::{Charm, Fish, Position, Shark, Velocity};
 use super::clock::Clock;
@@ -20,7 +21,8 @@ const MOST_HEEDED: usize = 16;
 const FEAR_RADIUS: f32 = 3.6;
 const GATE_PULL_RADIUS: f32 = 6.5;
 
-type Steered<'a> = (&'a Position, &'a mut Velocity, &'a Fish, &'a Charm);
+pub type Steered = (&'static Position, &'static mut Velocity, &'static Fish, &'static Charm);
+pub type Hunting = (&'static Position, &'static mut Velocity, &'static mut Shark);
 
 /// What an agent can sense.
 pub struct Senses<'a> {
@@ -29,8 +31,12 @@ pub struct Senses<'a> {
     pub clock: &'a Clock,
 }
 
-pub fn steer_fish(cx: &Cx, agents: &World, senses: &Senses<'_>) -> Result<(), BoxError> {
-    let mut query = agents.query::<Steered<'_>>();
+pub fn steer_fish(
+    cx: &Cx,
+    fish: Matches<'_, Steered>,
+    senses: &Senses<'_>,
+) -> Result<(), BoxError> {
+    let mut query = fish.borrow();
     cx.group(|group| {
         for batch in query.iter_batched(BATCH as u32) {
             group.spawn(|cx| Ok(steer_batch(cx, batch, senses)?));
@@ -40,11 +46,7 @@ pub fn steer_fish(cx: &Cx, agents: &World, senses: &Senses<'_>) -> Result<(), Bo
 }
 
 /// Kicks off the rays, flocks while they are cast, and then waits for them.
-fn steer_batch(
-    cx: &Cx,
-    batch: Batch<'_, Steered<'_>>,
-    senses: &Senses<'_>,
-) -> engine_jobs::Result<()> {
+fn steer_batch(cx: &Cx, batch: Batch<'_, Steered>, senses: &Senses<'_>) -> engine_jobs::Result<()> {
     zone!("steer a batch");
     cx.scratch(|arena| {
         let mut school = engine_jobs::bumpalo::collections::Vec::with_capacity_in(BATCH, arena);
@@ -75,10 +77,8 @@ fn steer_batch(
 }
 
 /// Sharks cruise, and go for the glowing school around the submarine when it is near.
-pub fn steer_sharks(agents: &World, physics: &Physics, dt: f32) {
-    for (position, Velocity(velocity), shark) in
-        &mut agents.query::<(&Position, &mut Velocity, &mut Shark)>()
-    {
+pub fn steer_sharks(sharks: Matches<'_, Hunting>, physics: &Physics, dt: f32) {
+    for (position, Velocity(velocity), shark) in &mut sharks.borrow() {
         shark.scared = (shark.scared - dt).max(0.0);
         if physics.pulse.age < 0.4 && position.0.distance(physics.pulse.centre) < PULSE_RADIUS {
             shark.scared = 4.0;

@@ -2,8 +2,8 @@
 
 use std::f32::consts::TAU;
 
+use engine_jobs_hecs::Matches;
 use glam::{Affine2, Vec2, vec2};
-use hecs::World;
 
 use super::camera::Camera;
 use super::sprite::{Color, Layer, Shape, rgb, stretched, turned};
@@ -25,18 +25,24 @@ const SCALES: [[Color; 2]; SPECIES] = [
 const PEARLS: [Color; 5] =
     [rgb(0xf58fb0), rgb(0xc86fc9), rgb(0xffc4a8), rgb(0x8f6fd8), rgb(0xf6e0ea)];
 
-pub fn agents(agents: &World, camera: &Camera, layer: &mut Layer) {
+pub type DrawnFish = (&'static Position, &'static Stroke, &'static Fish, &'static Charm);
+pub type DrawnShark = (&'static Position, &'static Stroke, &'static Shark);
+
+pub fn agents(
+    fish: Matches<'_, DrawnFish>,
+    sharks: Matches<'_, DrawnShark>,
+    camera: &Camera,
+    layer: &mut Layer,
+) {
     layer.begin(camera);
     let brightness = |charm: &Charm| charm.seconds_left.min(1.0);
-    for (position, charm) in &mut agents.query::<(&Position, &Charm)>() {
+    for (position, .., charm) in &mut fish.borrow() {
         if brightness(charm) > 0.0 {
             let halo = rgb(0xffa030).with_alpha(0.4 * brightness(charm));
             layer.add_at(Shape::Glow, position.0, 0.8, halo);
         }
     }
-    for (position, stroke, fish, charm) in
-        &mut agents.query::<(&Position, &Stroke, &Fish, &Charm)>()
-    {
+    for (position, stroke, fish, charm) in &mut fish.borrow() {
         // A school flashes as it turns.
         let glint = (stroke.heading.dot(vec2(0.6, -0.8)).abs() + fish.length - 0.6).clamp(0.0, 1.0);
         let [dull, bright] = SCALES[fish.species];
@@ -45,7 +51,7 @@ pub fn agents(agents: &World, camera: &Camera, layer: &mut Layer) {
         let axis = stroke.heading * fish.length * 0.6 * (0.1 + charm.age).min(1.0);
         layer.add(Shape::Fish { bend: stroke.phase.sin() }, turned(position.0, axis), color);
     }
-    for (position, stroke, shark) in &mut agents.query::<(&Position, &Stroke, &Shark)>() {
+    for (position, stroke, shark) in &mut sharks.borrow() {
         let color = rgb(0x56739c).lerp_rect(rgb(0xb8d8f0), shark.scared.min(1.0));
         // It rolls through a turn, so that its back stays on top.
         let roll = (stroke.heading.x * 4.0).clamp(-1.0, 1.0);

@@ -1,0 +1,3 @@
+//! [`engine_jobs_rayon`], under the name that a `[patch]` needs.
+
+pub use engine_jobs_rayon::*;
