@@ -175,6 +175,8 @@ impl GraphCache {
             self.shape.copy_from(&declared.shape);
             self.is_built = true;
         }
+        // The same shape can have other names, so to observers each declaration is a new graph.
+        self.schedule.progress.graph_id = declared.id;
         let caller = Caller { cx, state: std::ptr::from_mut(state).cast(), is_nested: false };
         // SAFETY: the schedule was built from this shape, whose jobs were declared for an `S`.
         unsafe { self.schedule.run(caller, declared) }

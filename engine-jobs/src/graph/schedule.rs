@@ -43,7 +43,7 @@ pub(super) struct Schedule {
     system: u64,
     workers: usize,
     homes: Vec<Option<u16>>,
-    progress: Progress,
+    pub progress: Progress,
     planner: Planner,
     next_plan: Plan,
     /// While `next_plan` is being made, how much of it to do after each frame.

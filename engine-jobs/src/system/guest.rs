@@ -99,8 +99,7 @@ impl Handle {
     /// let handle = jobs.handle();
     /// let baker = std::thread::spawn(move || {
     ///     let mut texels = [0; 256];
-    ///     handle.enter(|cx| cx.for_each_mut(&mut texels, |_, i, texel| *texel = i))?;
-    ///     Ok(texels[200])
+    ///     handle.enter(|cx| cx.for_each_mut(&mut texels, |_, i, texel| *texel = i)).map(|()| texels[200])
     /// });
     /// assert_eq!(baker.join().unwrap()?, 200);
     /// # Ok::<(), engine_jobs::Error>(())

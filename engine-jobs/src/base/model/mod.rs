@@ -1,7 +1,7 @@
 //! Stand-ins for all that lies behind `atomic` and `threading`, which run on loom or on shuttle.
 //!
 //! Either checker runs a model's threads as coroutines on one real thread, and switches between
-//! them only inside these stand-ins. `docs/model-checking.md` says what each assumes.
+//! them only inside these stand-ins. `docs/verification.md` says what each assumes.
 #![allow(unsafe_code)]
 #![cfg_attr(not(test), allow(dead_code, unused_imports))]
 
