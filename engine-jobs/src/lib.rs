@@ -76,6 +76,7 @@ mod system;
 mod worker;
 
 pub use background::{BackgroundBuilder, BackgroundJob, Pumped};
+pub use base::backtrace::Backtrace;
 pub use base::error::{BoxError, Error, ErrorKind, Result};
 pub use base::event::{Event, GraphView, Observer, Origin, Ready, RunId};
 pub use base::link::Link;

@@ -3,6 +3,7 @@
 pub(crate) mod alarm;
 pub(crate) mod arenas;
 pub(crate) mod atomic;
+pub(crate) mod backtrace;
 pub(crate) mod biased;
 pub(crate) mod bit_set;
 pub(crate) mod coroutine;

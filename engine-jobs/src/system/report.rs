@@ -5,8 +5,11 @@ use std::fmt;
 use std::panic::Location;
 
 use crate::background::Urgency;
+use crate::base::backtrace::Backtrace;
 use crate::base::name::JobName;
 use crate::worker::{Awaited, FiberView, Snapshot};
+
+const MOST_TRACED: usize = 256;
 
 pub(super) const SEAL_ADVICE: &str = "a wait with `ThisThread`, or through `Cx::with_current`, blocks its \
     thread. To suspend instead, pass the job's own `Cx`, or use the `unsafe` form, `Cx::with_current_unchecked`";
@@ -36,6 +39,9 @@ pub struct JobState {
     pub is_background: bool,
     /// Whether no other job can use its worker: it is running, is in a join, or waits and blocks.
     pub has_thread: bool,
+    /// The calls that it waits in. Of the jobs with one name that wait at one line, only the first 256 have
+    /// this, since the workers stand still while it is read.
+    pub backtrace: Backtrace,
 }
 
 impl JobState {
@@ -49,6 +55,7 @@ impl JobState {
             location: job.site(),
             is_background,
             has_thread: job.is_blocked || waits_for.is_none(),
+            backtrace: Backtrace::default(),
         }
     }
 }
@@ -56,8 +63,18 @@ impl JobState {
 impl Report {
     pub(super) fn of(snapshot: Snapshot<'_>) -> Self {
         let is_a_job = |job: &FiberView<'_>| job.awaited() != Some(Awaited::Frame);
-        let jobs = snapshot.jobs().filter(is_a_job).map(|job| JobState::of(&job)).collect();
-        Self { jobs }
+        let mut traced = HashMap::<_, usize>::new();
+        let state = |job: FiberView<'_>| {
+            let state = JobState::of(&job);
+            let alike = traced.entry((state.name.clone(), state.location)).or_default();
+            *alike += 1;
+            if *alike > MOST_TRACED {
+                state
+            } else {
+                JobState { backtrace: job.backtrace(), ..state }
+            }
+        };
+        Self { jobs: snapshot.jobs().filter(is_a_job).map(state).collect() }
     }
 }
 
@@ -79,8 +96,8 @@ impl fmt::Display for Report {
         self.jobs.iter().for_each(|job| *alike.entry(job).or_default() += 1);
         for job in &self.jobs {
             match alike.remove(job) {
-                Some(1) => writeln!(f, "  {job}")?,
-                Some(count) => writeln!(f, "  {job} ({count} such jobs)")?,
+                Some(1) => write!(f, "  {job}\n{:6}", job.backtrace)?,
+                Some(count) => write!(f, "  {job} ({count} such jobs)\n{:6}", job.backtrace)?,
                 None => {}
             }
         }

@@ -184,3 +184,34 @@ check!(fn waits_that_are_retried_for_want_of_fibers_end(builder: Builder in ANY)
     jobs.enter(|cx| cx.scope(|s| (0..64).for_each(|_| s.spawn(arrive)))).unwrap();
     assert!(errors.get() > 0);
 });
+
+#[inline(never)]
+fn deep_in_the_game(cx: &Cx, levels: u32, fence: &FiberCounter) {
+    match levels {
+        0 => fence.wait(cx).unwrap(),
+        _ => deep_in_the_game(cx, levels - 1, fence),
+    }
+    std::hint::black_box(());
+}
+
+#[cfg(not(target_vendor = "apple"))]
+check!(fn a_dump_has_the_calls_of_each_suspended_job(builder: Builder in ANY) {
+    let (mut jobs, fence) = (builder.build().unwrap(), FiberCounter::new());
+    let (ticket, handle, mut graph) = (fence.ticket(), jobs.handle(), FrameGraph::new());
+    graph.job("3").run(|cx| deep_in_the_game(cx, 2, &fence));
+    graph.job("5").main_thread().run(|cx| deep_in_the_game(cx, 4, &fence));
+    graph.job("7").run(|cx| cx.with_large_stack(|cx| deep_in_the_game(cx, 6, &fence)).unwrap());
+    let dump = thread::scope(|s| {
+        let outside = s.spawn(|| {
+            block_until(|| handle.dump().jobs.iter().filter(|job| !job.has_thread).count() == 3);
+            (handle.dump(), drop(ticket)).0
+        });
+        jobs.run(&mut graph.compile().unwrap(), &mut ()).unwrap();
+        outside.join().unwrap()
+    });
+    for job in &dump.jobs {
+        let calls = job.backtrace.to_string();
+        assert_eq!(calls.matches("deep_in_the_game").count().to_string(), *job.name, "{calls}");
+    }
+    assert_eq!(dump.to_string().matches("deep_in_the_game").count(), 15);
+});

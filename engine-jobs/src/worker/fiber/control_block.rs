@@ -6,10 +6,12 @@ use std::mem::{MaybeUninit, offset_of};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use crate::base::atomic::AtomicPtr;
+use crate::base::atomic::{AtomicPtr, Release};
+use crate::base::backtrace::{Backtrace, Registers};
 use crate::base::coroutine::{self, Coroutine, Yielder};
 use crate::base::event::RunId;
 use crate::base::list::{Linked, Links};
+use crate::base::stack::GUARD_BYTES;
 use crate::base::threading::{Tracked, thread_id};
 use crate::worker::idle::mailbox::{Mail, Mailbox};
 
@@ -67,9 +69,13 @@ pub(crate) struct Fiber {
     /// Whether it waits and keeps its thread.
     pub is_blocked: Cell<bool>,
     pub bounds: Cell<StackBounds>,
-    /// The innermost `Activation`, and the `Wait` that it is parked in. Either may be null.
+    /// The innermost `Activation`, or null.
     pub(super) top: Cell<*const ()>,
+    /// `tools/engine_jobs_gdb.py` finds fibers by this, and reads the two fields after it.
+    mark: u64,
+    /// The `Wait` that it is parked in, or null; and where it began that.
     pub(super) wait: AtomicPtr<()>,
+    parked_at: Cell<MaybeUninit<Registers>>,
     /// Its own coroutine, once it `has_suspended`.
     pub(super) parked: UnsafeCell<MaybeUninit<Coroutine<Suspended>>>,
     pub(super) has_suspended: Cell<bool>,
@@ -94,7 +100,9 @@ impl Fiber {
             is_blocked: Cell::new(false),
             bounds: Cell::new(bounds),
             top: Cell::new(ptr::null()),
+            mark: u64::from_le_bytes(*b"ej:fiber"),
             wait: AtomicPtr::default(),
+            parked_at: Cell::new(MaybeUninit::uninit()),
             parked: UnsafeCell::new(MaybeUninit::uninit()),
             has_suspended: Cell::new(false),
             yielder: yielder.into(),
@@ -104,6 +112,22 @@ impl Fiber {
     /// A number that no other live fiber has.
     pub fn id(&self) -> usize {
         ptr::from_ref(self).addr()
+    }
+
+    /// Shows snapshots that it is in `wait`, and in the calling function.
+    #[inline(always)]
+    pub(super) fn show_wait(&self, wait: *const ()) {
+        self.parked_at.set(MaybeUninit::new(Registers::here()));
+        self.wait.store(wait.cast_mut(), Release);
+    }
+
+    /// # Safety
+    /// A snapshot has seen its wait, and still holds it there (W4).
+    pub unsafe fn backtrace(&self) -> Backtrace {
+        // This struct is in the fiber's first call, and a guard lies between one stack and the next.
+        let is_base = |sp| (self.id()..self.id() + GUARD_BYTES).contains(&sp);
+        // SAFETY: the caller's promise.
+        unsafe { Backtrace::of(self.parked_at.get().assume_init(), is_base) }
     }
 
     /// Whether a child may run on top of this stack. During a panic it must (W5).

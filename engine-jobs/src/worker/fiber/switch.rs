@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 use super::activation::Activation;
 use super::control_block::{Fiber, Home, ReadyList, StackBounds, StackKind, Suspended, Woken};
 use super::wait::Wait;
-use crate::base::atomic::{Relaxed, Release};
+use crate::base::atomic::Relaxed;
 use crate::base::biased::Biased;
 use crate::base::coroutine::{self, Coroutine, Yielder};
 use crate::base::error::abort_on_unwind;
@@ -170,7 +170,7 @@ impl Fibers {
     pub unsafe fn park(&self, fiber: &Fiber, wait: &Wait<'_>, host: impl FnOnce() -> bool) {
         // Fetched now, to keep two dependent loads off the path out of the switch.
         let live = &**self.live;
-        fiber.wait.store(ptr::from_ref(wait).cast_mut().cast(), Release);
+        fiber.show_wait(ptr::from_ref(wait).cast());
         if !host() {
             fiber.has_suspended.set(true);
             // SAFETY: the yielder is at the base of this coroutine, which is the running one.
@@ -183,7 +183,7 @@ impl Fibers {
     /// Shows `fiber`, which is the running one, as being in `wait` during `f`, which must not unwind.
     pub fn while_blocked(&self, fiber: &Fiber, wait: &Wait<'_>, f: impl FnOnce()) {
         self.with_live(|_| fiber.is_blocked.set(true));
-        fiber.wait.store(ptr::from_ref(wait).cast_mut().cast(), Release);
+        fiber.show_wait(ptr::from_ref(wait).cast());
         f();
         self.with_live(|_| {
             (fiber.wait.store(ptr::null_mut(), Relaxed), fiber.is_blocked.set(false))

@@ -3,6 +3,7 @@
 
 use std::any::Any;
 
+use crate::base::backtrace::Backtrace;
 use crate::base::biased::{Biased, VisitorGuard};
 use crate::base::error::Error;
 use crate::base::list::List;
@@ -52,6 +53,7 @@ impl<'a> Snapshot<'a> {
                 Some(FiberView {
                     worker,
                     id: fiber.id(),
+                    fiber,
                     top: fiber.try_top()?,
                     wait: Wait::of(fiber),
                     is_blocked: fiber.is_blocked.get(),
@@ -66,6 +68,7 @@ impl<'a> Snapshot<'a> {
 pub(crate) struct FiberView<'a> {
     pub worker: usize,
     pub id: usize,
+    fiber: &'a Fiber,
     top: &'a Activation<'a>,
     wait: Option<&'a Wait<'a>>,
     /// Whether it waits and keeps its thread.
@@ -88,6 +91,12 @@ impl FiberView<'_> {
 
     pub fn site(&self) -> Option<Site> {
         self.wait?.site
+    }
+
+    /// It is empty unless the job waits.
+    pub fn backtrace(&self) -> Backtrace {
+        // SAFETY: W4: the fiber cannot leave its wait during a snapshot.
+        self.wait.map(|_| unsafe { self.fiber.backtrace() }).unwrap_or_default()
     }
 
     /// Whether it waits for a signal that has not come.
