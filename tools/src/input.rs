@@ -7,13 +7,14 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use engine_jobs::recording::{self, Recording, is_recording};
 
+use crate::game_frames;
 use crate::workload::{self, Workload};
 
 const HEAD_BYTES: u64 = 32;
 
 /// A file that `frametool` reads.
 pub enum Input {
-    /// What a `Recorder` saved.
+    /// What a `Recorder` saved, as game frames.
     Recording(Recording),
     /// One frame, as JSON.
     Workload(Workload),
@@ -61,7 +62,7 @@ impl Input {
     /// Reads a recording or a workload.
     pub fn load(path: &Path) -> Result<Self> {
         open(path, |format, file| match format {
-            Format::Recording => Ok(Self::Recording(Recording::read(file)?)),
+            Format::Recording => Ok(Self::Recording(game_frames::of(Recording::read(file)?))),
             Format::Json => Ok(Self::Workload(Workload::read(file, &stem(path))?)),
             Format::Other => {
                 bail!("this is neither a recording nor a workload, which starts with `{{`")
@@ -70,7 +71,7 @@ impl Input {
     }
 }
 
-/// Reads a recording, and says how to get one from a workload.
+/// Reads a recording as game frames, and says how to get one from a workload.
 pub fn load_recording(path: &Path) -> Result<Recording> {
     open(path, |format, file| match format {
         Format::Json => bail!(
@@ -78,7 +79,7 @@ pub fn load_recording(path: &Path) -> Result<Recording> {
              --record FILE`",
             path.display()
         ),
-        _ => Ok(Recording::read(file)?),
+        _ => Ok(game_frames::of(Recording::read(file)?)),
     })
 }
 

@@ -7,6 +7,7 @@ pub mod analysis;
 pub mod explain;
 pub mod export;
 pub mod floor;
+pub mod game_frames;
 pub mod generate;
 pub mod input;
 pub mod replay;

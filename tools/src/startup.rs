@@ -30,7 +30,7 @@ pub struct Startup {
 
     /// Save the last 300 frames for `frametool explain`
     #[arg(long, value_name = "FILE")]
-    record: Option<PathBuf>,
+    pub record: Option<PathBuf>,
 }
 
 /// A job system started by [`Startup`].

@@ -119,6 +119,24 @@ pub enum Event<'a> {
         /// Whether it is a future that will be polled again.
         is_pending: bool,
     },
+    /// The running job begins a parallel loop.
+    LoopStarted {
+        /// A number that no other running loop has.
+        id: usize,
+        /// How many items it has.
+        items: usize,
+    },
+    /// The running job's innermost loop has ended.
+    LoopEnded,
+    /// The running job begins to run some items of a loop, one after another.
+    PartStarted {
+        /// The loop's id.
+        of: usize,
+        /// The index of the first.
+        first: usize,
+    },
+    /// The running job's innermost part has ended, with the item before this index.
+    PartEnded(usize),
     /// The running fiber suspends.
     Suspended {
         /// The job that waits, unless it is unobserved or the caller waiting for its frame.

@@ -86,7 +86,9 @@ impl<T: Send, F: Fn(&Cx, usize) -> Option<T> + Sync> Filling<T, F> {
     #[inline(never)]
     unsafe fn fill(&self, cx: &Cx, piece: Range<usize>, start: usize) -> Run<T> {
         let mut run = Run { places: self.places, start, end: start };
-        for index in self.first_index + piece.start..self.first_index + piece.end {
+        let items = self.first_index + piece.start..self.first_index + piece.end;
+        let _part = cx.0.part(ptr::from_ref(self).addr(), items.clone());
+        for index in items {
             if let Some(value) = (self.map)(cx, index) {
                 // SAFETY: F1: the place is this piece's, and empty.
                 unsafe { run.places.add(run.end).write(value) };
@@ -130,10 +132,11 @@ impl Cx {
         out.reserve(len);
         let filling = Filling { places: out.as_mut_ptr(), first_index: range.start, map };
         let site = Filling::<T, F>::divide as *const () as usize;
-        let run = Grain::with_learned(site, len, self.0.pool().limits.workers, |grain| {
-            // SAFETY: F1: the vector is empty, and has a place for each index.
-            unsafe { filling.divide(self, 0..len, 0, grain) }
-        });
+        let run =
+            Grain::with_learned(&self.0, (site, ptr::from_ref(&filling).addr()), len, |grain| {
+                // SAFETY: F1: the vector is empty, and has a place for each index.
+                unsafe { filling.divide(self, 0..len, 0, grain) }
+            });
         // SAFETY: F2: the one run that is left starts at the first place, and gives up its values.
         unsafe { out.set_len(ManuallyDrop::new(run).end) };
     }

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
+use crate::base::event::Event;
 use crate::base::threading::now;
+use crate::worker::Worker;
 
 /// A loop shorter than this, in nanoseconds, is over before another worker could help.
 const WORTH_SHARING: f32 = 1500.0;
@@ -43,14 +45,17 @@ impl Grain {
         Self { items: len.div_ceil(MOST_PIECES_PER_WORKER * workers), worth_sharing: true }
     }
 
-    /// Calls `run` with a grain for `len` items of the loop identified by `site`.
+    /// Calls `run` with a grain for `len` items of the loop at `site`. Observers know this run as `id`.
     #[inline]
     pub fn with_learned<R>(
-        site: usize,
+        worker: &Worker,
+        (site, id): (usize, usize),
         len: usize,
-        workers: usize,
         run: impl FnOnce(Self) -> R,
     ) -> R {
+        let observed = worker.bracket(|| [Event::LoopStarted { id, items: len }, Event::LoopEnded]);
+        // A profiler is to see what each part costs, so even one worker then splits the loop.
+        let workers = worker.pool().limits.workers.max(1 + usize::from(observed.is_some()));
         let slot = site.wrapping_mul(0x9E37_79B9) >> 16 & (SITES - 1);
         let known = Some(MEMORY.with(|memory| memory[slot].get())).filter(|m| m.site == site);
         let remember = |memory| MEMORY.with(|memories| memories[slot].set(memory));

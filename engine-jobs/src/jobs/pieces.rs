@@ -48,8 +48,10 @@ pub(super) fn run<F: Fn(&Cx, Range<usize>, Option<&Span>) + Sync>(
         cx.0.attach();
         // Each closure gets its own copy of that function, so its address identifies the loop.
         let site = call::<F> as *const () as usize;
-        let workers = cx.0.pool().limits.workers;
-        Grain::with_learned(site, items.len(), workers, |grain| run_at(cx, items, grain, &body));
+        let id = std::ptr::from_ref(&body).addr();
+        Grain::with_learned(&cx.0, (site, id), items.len(), |grain| {
+            run_at(cx, items, grain, &body)
+        });
     }
 }
 
@@ -120,7 +122,10 @@ impl Loop<'_> {
                 Grain::fine(items.len(), cx.0.pool().limits.workers),
                 self.body,
             ),
-            false => (self.body)(cx, items, self.span.as_ref()),
+            false => {
+                let _part = cx.0.part(std::ptr::from_ref(self.body).addr(), items.clone());
+                (self.body)(cx, items, self.span.as_ref());
+            }
         }
     }
 

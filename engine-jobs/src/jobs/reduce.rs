@@ -57,7 +57,7 @@ impl<Piece: Sync, Merge: Sync> Loop<Piece, Merge> {
         cx.0.attach();
         // Each closure gets its own copy of the function, so its address identifies the loop.
         let (site, len) = (Self::divide::<D, R> as *const () as usize, work.range().len().max(1));
-        Grain::with_learned(site, len, cx.0.pool().limits.workers, |grain| {
+        Grain::with_learned(&cx.0, (site, std::ptr::from_ref(self).addr()), len, |grain| {
             self.divide(cx, work, grain)
         })
     }
@@ -68,6 +68,7 @@ impl<Piece: Sync, Merge: Sync> Loop<Piece, Merge> {
         Merge: Fn(R, R) -> R,
     {
         if work.range().len() <= grain.items.max(self.least_items) {
+            let _part = cx.0.part(std::ptr::from_ref(self).addr(), work.range());
             let result = (self.piece)(cx, work);
             cx.0.counts().jobs.bump();
             return result;

@@ -7,8 +7,9 @@ use engine_jobs::recording::{Node, Recording};
 /// A graph that ran fewer times than this is compared with those that resemble it.
 const ENOUGH_FRAMES: usize = 5;
 
-/// For each frame, the median of its kind. Of two in the middle, that is the faster.
-pub(super) fn medians(recording: &Recording) -> Vec<usize> {
+/// For each frame, the median of its kind. Of two in the middle, that is the faster. With it comes
+/// whether that kind has enough frames for it to be the usual one.
+pub(super) fn medians(recording: &Recording) -> Vec<(usize, bool)> {
     let (frames, families) = (&recording.frames, families(&recording.graphs));
     let graph = |frame: usize| frames[frame].graph.map(|graph| graph as usize);
     let family = |frame: usize| graph(frame).map(|graph| families[graph]);
@@ -22,13 +23,13 @@ pub(super) fn medians(recording: &Recording) -> Vec<usize> {
     let median = |frame| {
         let same = Some(&of_graph[&graph(frame)]).filter(|same| same.len() >= ENOUGH_FRAMES);
         let peers = same.unwrap_or(&of_family[&family(frame)]);
-        peers[(peers.len() - 1) / 2]
+        (peers[(peers.len() - 1) / 2], peers.len() >= ENOUGH_FRAMES)
     };
     (0..frames.len()).map(median).collect()
 }
 
 /// For each graph, the first one with which it shares most of the smaller one's names.
-fn families(graphs: &[Vec<Node>]) -> Vec<usize> {
+pub(crate) fn families(graphs: &[Vec<Node>]) -> Vec<usize> {
     let mut family_of_name = HashMap::new();
     let place = |(index, nodes): (usize, &'_ Vec<Node>)| {
         let mut shared = BTreeMap::<usize, usize>::new();

@@ -1,4 +1,4 @@
-//! A recorded frame as a workload, with a job for each task.
+//! A recorded frame as a workload, with a job for each task, or two if it has both loops and other work.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,18 +10,23 @@ use crate::simulate::Model;
 use crate::units::micros;
 use crate::workload::{Job, MAX_COST_US, MAX_ITEMS, Workload};
 
+/// What a task does outside its loops is a job of its own from this many nanoseconds, and one part in this
+/// many of the task.
+const LEAST_SERIAL: u64 = 5_000;
+const SERIAL_SHARE: u64 = 200;
+
 /// Numbers the names that repeat.
 #[derive(Default)]
-struct UniqueNames<'r> {
+struct UniqueNames {
     taken: HashSet<String>,
-    last_number: HashMap<&'r str, usize>,
+    last_number: HashMap<String, usize>,
 }
 
-impl<'r> UniqueNames<'r> {
-    fn take(&mut self, name: &'r str) -> String {
+impl UniqueNames {
+    fn take(&mut self, name: &str) -> String {
         let mut unique = name.to_string();
         while !self.taken.insert(unique.clone()) {
-            let number = self.last_number.entry(name).or_insert(1);
+            let number = self.last_number.entry(name.into()).or_insert(1);
             *number += 1;
             unique = format!("{name} #{number}");
         }
@@ -40,48 +45,65 @@ impl Analysis<'_> {
         let mut tasks = self.tasks(frame);
         // Keeping only the edges that go forward in this order leaves no cycle.
         tasks.sort_by_key(|task| self.job(task.root).end);
-        let places: HashMap<_, _> = tasks.iter().map(|task| task.root).zip(0..).collect();
-        let mut jobs = self.unlinked_jobs(&tasks);
-
-        let mut place_of_node = HashMap::new();
-        for (place, task) in tasks.iter().enumerate() {
-            let after = &mut jobs[place].after;
-            if let Some((index, node)) = self.node(task.root)
-                && place_of_node.insert(index, place).is_none()
-            {
-                after.extend(node.after.iter().filter_map(|node| place_of_node.get(node)));
+        let (mut jobs, mut waits_us, mut places) = (Vec::new(), Vec::new(), HashMap::new());
+        let (mut place_of_node, mut unique) = (HashMap::new(), UniqueNames::default());
+        let (names, most_items) =
+            (self.names(&tasks, &mut unique), (MAX_ITEMS / 2 / tasks.len().max(1) as u32).max(1));
+        for (task, name) in tasks.iter().zip(names) {
+            let node = self.node(task.root).filter(|(index, _)| !place_of_node.contains_key(index));
+            let declared = node
+                .iter()
+                .flat_map(|(_, node)| &node.after)
+                .filter_map(|node| place_of_node.get(node));
+            let signallers = self.signallers(task.root).filter_map(|root| places.get(&root));
+            let (after, is_tied) = (
+                declared.chain(signallers).copied().collect(),
+                node.is_some_and(|(_, it)| it.tied_to == Some(0)),
+            );
+            let job = |name, work: u64, items: u32, after| {
+                let items = items.clamp(1, most_items);
+                Job {
+                    items,
+                    ..Job::new(name, (micros(work) / f64::from(items)).min(MAX_COST_US), after)
+                }
+            };
+            let (loops, items) = (&task.loops, self.items(task));
+            let loop_items = (loops.work as f64 / loops.span).round() as u32;
+            let whole = task.work.saturating_add(loops.work);
+            if loop_items <= 1 {
+                // In a workload a tie would keep the items on one thread.
+                jobs.push(Job {
+                    main_thread: is_tied && items == 1,
+                    ..job(name, whole, items, after)
+                });
+            } else if task.work < LEAST_SERIAL.max(whole / SERIAL_SHARE) {
+                jobs.push(job(name, whole, loop_items, after));
+            } else {
+                let before = unique.take(&format!("{name} (outside its loops)"));
+                jobs.push(Job {
+                    main_thread: is_tied && items == 1,
+                    ..job(before, task.work, items, after)
+                });
+                jobs.push(job(name, loops.work, loop_items, vec![jobs.len() - 1]));
             }
-            let signallers = self.signallers(task.root).map(|root| places[&root]);
-            after.extend(signallers.filter(|&other| other < place));
+            waits_us.resize(jobs.len() - 1, 0.0);
+            waits_us.push(micros(task.waited));
+            places.insert(task.root, jobs.len() - 1);
+            place_of_node.extend(node.map(|(index, _)| (index, jobs.len() - 1)));
         }
         let name = format!("frame {}", self.frame(frame).number);
-        let workload = Workload::new(&name, jobs).context(name)?;
-        let waits_us = tasks.iter().map(|task| micros(task.waited)).collect();
-        Ok((Model { workload, waits_us }, places))
+        Ok((Model { workload: Workload::new(&name, jobs).context(name)?, waits_us }, places))
     }
 
-    fn unlinked_jobs(&self, tasks: &[Task]) -> Vec<Job> {
-        // Numbered in the order declared, so that a name means the same job in every frame.
+    /// Numbered in the order declared, so that a name means the same job in every frame.
+    fn names(&self, tasks: &[Task], unique: &mut UniqueNames) -> Vec<String> {
         let mut declared: Vec<_> = (0..tasks.len()).collect();
         declared.sort_by_key(|&place| self.node(tasks[place].root).map(|(index, _)| index));
-        let (mut names, mut unique) = (vec![String::new(); tasks.len()], UniqueNames::default());
-        for place in declared {
-            names[place] = unique.take(self.name(tasks[place].root));
-        }
-        let most_items = (MAX_ITEMS / tasks.len().max(1) as u32).max(1);
-        let job = |(task, name): (&Task, String)| {
-            let items = self.items(task).min(most_items);
-            let is_tied = self.node(task.root).is_some_and(|(_, node)| node.tied_to == Some(0));
-            Job {
-                name,
-                cost_us: micros(task.work / u64::from(items)).min(MAX_COST_US),
-                after: Vec::new(),
-                items,
-                // In a workload the tie would keep the items on one thread.
-                main_thread: is_tied && items == 1,
-            }
-        };
-        tasks.iter().zip(names).map(job).collect()
+        let mut names = vec![String::new(); tasks.len()];
+        declared
+            .into_iter()
+            .for_each(|place| names[place] = unique.take(self.name(tasks[place].root)));
+        names
     }
 
     /// The tasks whose signals `root` waited for, where an edge is closer to that than nothing is:

@@ -22,6 +22,8 @@ pub(crate) enum State {
     Queued {
         is_tied: bool,
     },
+    /// The frame's last job has ended, and the calling thread has yet to return.
+    Returning,
     /// For something that no job of the frame brought about. `awaited` is a label.
     Waiting {
         awaited: Option<u32>,
@@ -35,6 +37,7 @@ impl State {
             Self::Running => "running",
             Self::Queued { .. } => "queued",
             Self::Waiting { .. } => "waiting",
+            Self::Returning => "returning",
         }
     }
 }
@@ -73,7 +76,7 @@ impl Analysis<'_> {
         let (now, steps, followed) = (self.frame(frame).end, Vec::new(), HashSet::new());
         let mut walk = Walk { analysis: self, frame, now, steps, followed };
         // The frame is over only when the calling thread has noticed.
-        walk.back_to(self.job(job).end, job, State::Queued { is_tied: true }, 0);
+        walk.back_to(self.job(job).end, job, State::Returning, 0);
         while walk.now > self.frame(frame).start {
             job = walk.through_a_turn(job);
         }
@@ -107,8 +110,8 @@ impl Walk<'_, '_> {
         let waits = run.waits.partition_point(|wait| wait.suspended < self.now);
         let turn = Turn::of(run, waits);
         let is_first_visit = self.followed.insert((job, waits));
-        // A child's end is signalled a moment after it.
-        self.back_to(run.end, job, State::Queued { is_tied: true }, turn.worker);
+        // A child's end is signalled a moment after it, which is still its worker's work.
+        self.back_to(run.end, job, State::Running, turn.worker);
         self.back_to(turn.start, job, State::Running, turn.worker);
 
         let is_tied = waits > 0 || analysis.node(job).is_some_and(|(_, n)| n.tied_to.is_some());

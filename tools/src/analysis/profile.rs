@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::timeline::SHORTEST_DELAY;
-use super::{Analysis, State, Step};
+use super::{Analysis, BETWEEN_CALLS, State, Step, Turn};
 
 /// Nanoseconds, which add up to the frame.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,13 +18,14 @@ pub(crate) struct Spent {
     pub delay: u64,
 }
 
-/// The sums for all tasks of one name.
+/// The sums for all jobs of one name.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Totals {
     pub count: usize,
     pub work: u64,
-    /// The longest running time of a single job.
+    /// The longest running time of a single job, and that job.
     pub longest: u64,
+    pub longest_job: u32,
     /// The job that ran longest on the path with workers to spare, and for how long.
     pub alone: (u64, u32),
     pub outside: u64,
@@ -51,14 +52,18 @@ impl Profile {
 impl Analysis<'_> {
     pub(crate) fn profile(&self, frame: usize) -> Profile {
         let mut profile = Profile { path: self.critical_path(frame), ..Profile::default() };
-        for task in self.tasks(frame) {
-            profile.tasks += 1;
-            profile.work = profile.work.saturating_add(task.work);
-            let totals = profile.names.entry(self.job(task.root).name).or_default();
-            totals.count += 1;
-            totals.work = totals.work.saturating_add(task.work);
-            totals.longest = totals.longest.max(task.longest);
-            totals.is_shared |= task.is_shared;
+        for &index in &self.jobs_in[frame] {
+            let (job, owner) = (self.job(index), self.owner(index));
+            let work = Turn::all(job).map(|turn| turn.end - turn.start).sum();
+            profile.tasks +=
+                usize::from(self.root(index) == index && self.name(index) != BETWEEN_CALLS);
+            profile.work = profile.work.saturating_add(work);
+            let totals = profile.names.entry(job.name).or_default();
+            totals.count += usize::from(owner == index);
+            totals.work = totals.work.saturating_add(work);
+            (totals.longest, totals.longest_job) =
+                (totals.longest, totals.longest_job).max((work, index));
+            totals.is_shared |= job.worker != self.job(owner).worker;
         }
         let mut alone = HashMap::<u32, u64>::new();
         for step in &profile.path {
@@ -67,9 +72,9 @@ impl Analysis<'_> {
             profile.spent.serial += serial;
             profile.spent.outside += outside;
             profile.spent.delay += delay;
-            let totals = profile.names.entry(self.job(self.root(step.job)).name).or_default();
+            let totals = profile.names.entry(self.job(step.job).name).or_default();
             totals.outside += outside;
-            totals.delay += delay;
+            totals.delay += if step.state == State::Returning { 0 } else { delay };
             if step.state == State::Running {
                 let alone = alone.entry(step.job).or_default();
                 *alone += serial;
@@ -90,12 +95,14 @@ impl Analysis<'_> {
             State::Queued { is_tied: false } if length >= SHORTEST_DELAY => {
                 Spent { delay: spare, ..rest }
             }
-            State::Queued { is_tied: true } if length >= SHORTEST_DELAY => {
+            State::Queued { is_tied: true } | State::Returning if length >= SHORTEST_DELAY => {
                 let held = self.timeline.busy(step.worker, &step.span);
                 let (delay, serial) = (length - held, spare.saturating_sub(length - held));
                 Spent { work: held - serial, serial, outside: 0, delay }
             }
-            State::Running | State::Queued { .. } => Spent { serial: spare, ..rest },
+            State::Running | State::Queued { .. } | State::Returning => {
+                Spent { serial: spare, ..rest }
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The critical path, with a link for each task that it passes through.
+//! The critical path, with a link for each named job that it passes through.
 
 use engine_jobs::recording::Cause;
 use serde::Serialize;
@@ -18,7 +18,7 @@ pub struct Link<'r> {
     pub start_us: f64,
     /// It had a worker.
     pub running_us: f64,
-    /// It could have run.
+    /// It could have run, and the frame could not end before it had.
     pub queued_us: f64,
     /// It waited for something outside the frame.
     pub waiting_us: f64,
@@ -29,7 +29,7 @@ pub struct Link<'r> {
     /// What its longest wait was for.
     pub waited_for: Option<String>,
     #[serde(skip)]
-    pub(super) root: u32,
+    pub(super) owner: u32,
 }
 
 impl Link<'_> {
@@ -59,17 +59,17 @@ pub(super) fn links<'r>(analysis: &Analysis<'r>, path: &[Step]) -> Vec<Link<'r>>
         let running = of(|state| matches!(state, State::Running));
         let queued = of(|state| matches!(state, State::Queued { .. }));
         let waiting = of(|state| matches!(state, State::Waiting { .. }));
-        let root = analysis.root(steps[0].job);
+        let owner = analysis.owner(steps[0].job);
         let longest_queue = queued.clone().max_by_key(|step| step.length());
         let ahead = |step: &Step| analysis.timeline.slices(step.worker, &step.span).len();
         let behind = longest_queue.and_then(|step| {
-            let longest =
-                analysis.longest_turn(step.worker, &step.span, |job| analysis.root(job) != root)?;
+            let longest = analysis
+                .longest_turn(step.worker, &step.span, |job| analysis.owner(job) != owner)?;
             (longest.overlap(&step.span) > step.length() / 2).then(|| analysis.name(longest.job))
         });
         let longest_wait = waiting.clone().max_by_key(|step| step.length());
         Link {
-            name: analysis.name(root),
+            name: analysis.name(owner),
             start_us: micros(steps[0].span.start - path[0].span.start),
             running_us: micros(running.map(Step::length).sum()),
             queued_us: micros(queued.map(Step::length).sum()),
@@ -77,10 +77,11 @@ pub(super) fn links<'r>(analysis: &Analysis<'r>, path: &[Step]) -> Vec<Link<'r>>
             turns_ahead: longest_queue.map_or(0, ahead),
             queued_behind: behind,
             waited_for: longest_wait.and_then(|step| awaited(analysis, step)),
-            root,
+            owner,
         }
     };
-    path.chunk_by(|a, b| analysis.root(a.job) == analysis.root(b.job)).map(link).collect()
+    let in_jobs = &path[..path.partition_point(|step| step.state != State::Returning)];
+    in_jobs.chunk_by(|a, b| analysis.owner(a.job) == analysis.owner(b.job)).map(link).collect()
 }
 
 /// What a step waits for, if it waits.

@@ -7,11 +7,11 @@ mod verdict;
 
 pub use advice::Advice;
 pub use chain::Link;
-pub(crate) use chain::{Row, fold};
+pub(crate) use chain::Row;
 use serde::Serialize;
 pub use verdict::Verdict;
 
-use crate::analysis::{Analysis, Profile};
+use crate::analysis::{Analysis, BETWEEN_CALLS, Profile, State, Step};
 use crate::units::{counted, micros};
 
 const MOST_DIFFERENCES: usize = 5;
@@ -39,8 +39,10 @@ pub struct Explanation<'r> {
     pub jobs: usize,
     /// Their running time, children included.
     pub work_us: f64,
-    /// The chain of jobs that ended it. Their times add up to the frame's.
+    /// The chain of jobs that ended it. Their times and `return_us` add up to the frame's.
     pub critical_path: Vec<Link<'r>>,
+    /// From the end of the last job until the calling thread returned.
+    pub return_us: f64,
     /// How it differs from its kind; none if it is the median itself.
     pub median: Option<Comparison<'r>>,
     /// What would shorten it, the largest gain first.
@@ -93,7 +95,7 @@ impl<'r> Explanation<'r> {
         Self {
             verdict: finding.verdict,
             job: finding.job,
-            notes: notes(analysis, frame, profile, finding.verdict),
+            notes: notes(analysis, frame, profile),
             reason: finding.reason,
             frame: analysis.frame(frame).number,
             frame_us: micros(analysis.length(frame)),
@@ -101,10 +103,30 @@ impl<'r> Explanation<'r> {
             jobs: profile.tasks,
             work_us: micros(profile.work),
             critical_path: chain::links(analysis, &profile.path),
+            return_us: micros(
+                profile
+                    .path
+                    .last()
+                    .filter(|step| step.state == State::Returning)
+                    .map_or(0, Step::length),
+            ),
             median: compare(analysis, frame, profile),
             advice: Vec::new(),
             frames_lost: analysis.recording.frames_lost,
         }
+    }
+
+    /// The critical path as it is shown, with its total.
+    pub(crate) fn rows(&self) -> Vec<Row> {
+        let mut rows = chain::fold(&self.critical_path);
+        let row =
+            |label: &str, times_us| Row { label: label.into(), times_us, remark: String::new() };
+        rows.push(row("(after the last job)", [0.0, self.return_us, 0.0]));
+        rows.push(row(
+            "(total)",
+            [0, 1, 2].map(|state| rows.iter().map(|row| row.times_us[state]).sum()),
+        ));
+        rows
     }
 
     pub(crate) fn advised(self, analysis: &Analysis<'r>, frame: usize) -> Self {
@@ -143,7 +165,7 @@ fn compare<'r>(analysis: &Analysis<'r>, frame: usize, profile: &Profile) -> Opti
         frame_us: micros(analysis.length(median)),
         jobs: usual.tasks,
         work_us: micros(usual.work),
-        is_hitch: verdict::is_hitch(analysis, frame),
+        is_hitch: verdict::is_hitch(analysis, frame, profile),
         differences,
     })
 }
@@ -155,15 +177,19 @@ pub fn caveats(analysis: &Analysis<'_>) -> Vec<String> {
         let lost = counted(analysis.recording.frames_lost as usize, "earlier frame");
         notes.push(format!("A full ring lost {lost}. Raise the recorder's `memory` to keep all."));
     }
-    if analysis.recording.workers == 1 {
-        notes.push("On one worker, a parallel loop is recorded as one plain job.".into());
+    if analysis.recording.details.is_none() {
+        notes.push(
+            "This recording has format version 1. It shows a loop only where a part was stolen, so predictions \
+             for more workers can be far too slow, and it cannot tell a job that blocked or lost its core from one that worked."
+                .into(),
+        );
     }
     notes
 }
 
-fn notes(analysis: &Analysis<'_>, frame: usize, profile: &Profile, of: Verdict) -> Vec<String> {
+fn notes(analysis: &Analysis<'_>, frame: usize, profile: &Profile) -> Vec<String> {
     let mut notes = caveats(analysis);
-    let declared = analysis.graph(frame).len();
+    let declared = analysis.graph(frame).iter().filter(|node| node.name != BETWEEN_CALLS).count();
     if profile.tasks < declared {
         let skipped = declared - profile.tasks;
         notes.push(format!(
@@ -172,13 +198,6 @@ fn notes(analysis: &Analysis<'_>, frame: usize, profile: &Profile, of: Verdict) 
     }
     if analysis.frame(frame).number < LEARNING_FRAMES {
         notes.push("This is one of the first frames, with cold caches and no settled plan.".into());
-    }
-    let ran_longer = matches!(of, Verdict::TooMuchWork | Verdict::TooSerial);
-    if of == Verdict::OversizedJob || (ran_longer && verdict::is_hitch(analysis, frame)) {
-        notes.push(
-            "A job that blocks its thread (sleep, lock, I/O) or loses its core counts as running."
-                .into(),
-        );
     }
     notes
 }

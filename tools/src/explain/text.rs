@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::chain::{Row, fold};
+use super::chain::Row;
 use super::{Comparison, Difference, Explanation};
 use crate::units::{counted, percent, time};
 
@@ -43,9 +43,7 @@ impl Display for Explanation<'_> {
 impl Explanation<'_> {
     fn write_path(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "\n    running     queued    waiting  critical path")?;
-        let total = Row::sum("(total)".into(), &self.critical_path);
-        for Row { label, times_us, remark } in fold(&self.critical_path).into_iter().chain([total])
-        {
+        for Row { label, times_us, remark } in self.rows() {
             times_us.iter().try_for_each(|&us| write!(f, "{:>11}", time(us)))?;
             let comma = if remark.is_empty() { "" } else { ", " };
             writeln!(f, "  {}{comma}{remark}", label.replace(char::is_control, " "))?;

@@ -6,10 +6,15 @@ const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const themeColor = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
 const index = parseBlock("index");
-const STATES = ["running", "queued", "waiting"];
+const STATES = ["running", "queued", "waiting", "returning"];
 const [RESUMED, CHILD, BACKGROUND] = [1, 2, 4];
 
-function unpackTurns(numbers) {
+const SIGNALLERS = { "-1": "another thread", "-2": "a timer or a cancellation", "-3": "something not recorded" };
+const signaller = (by) => SIGNALLERS[by] ?? `“${index.labels[by]}”`;
+const formatMicros = (us) => formatTime(Math.round(us * 1e3));
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+function unpackTurns(worker, numbers) {
   const turns = [];
   let [at, end, name, ready] = [0, 0, 0, 0];
   while (at < numbers.length) {
@@ -18,8 +23,8 @@ function unpackTurns(numbers) {
     name += numbers[at++];
     ready += numbers[at++];
     const sort = numbers[at++];
-    const [awaited, waited] = sort & RESUMED ? [numbers[at++], numbers[at++]] : [null, 0];
-    turns.push({ start, end, name, queued: start - ready, sort, awaited, waited });
+    const [awaited, waited, by] = sort & RESUMED ? numbers.slice(at, (at += 3)) : [null, 0, null];
+    turns.push({ worker, start, end, name, ready, sort, awaited, waited, by });
   }
   return turns;
 }
@@ -28,12 +33,24 @@ function loadFrame(place) {
   const detail = parseBlock(`frame-${place}`);
   const length = Math.max(index.workers, ...detail.lanes.map(([worker]) => worker + 1));
   const lanes = Array.from({ length }, () => []);
-  for (const [worker, numbers] of detail.lanes) lanes[worker] = unpackTurns(numbers);
+  for (const [worker, numbers] of detail.lanes) lanes[worker] = unpackTurns(worker, numbers);
   let now = 0;
   const steps = detail.steps.map(([length, state, worker, name]) => {
-    return { start: now, end: (now += length), state: STATES[state], worker, name };
+    const isInJob = STATES[state] !== "returning";
+    return { start: now, end: (now += length), state: STATES[state], worker, name: isInJob ? name : undefined };
   });
-  return { ...index.frames[place], ...detail, lanes, steps };
+  const turnsOf = Map.groupBy(lanes.flat().sort((a, b) => a.start - b.start), (turn) => turn.name);
+  return { ...index.frames[place], ...detail, place, lanes, steps, turnsOf };
+}
+
+// The names that the frame's graph puts just before and just after this one.
+function neighbours(frame, name) {
+  const [edges, before, after] = [frame.graph === null ? [] : parseBlock(`edges-${frame.graph}`), new Set(), new Set()];
+  for (let at = 0; at < edges.length; at += 2) {
+    if (edges[at + 1] === name) before.add(edges[at]);
+    if (edges[at] === name) after.add(edges[at + 1]);
+  }
+  return [before, after].map((names) => [...names].filter((other) => other !== name && frame.turnsOf.has(other)));
 }
 
 function formatTime(nanos) {
@@ -64,6 +81,8 @@ function element(tag, ...children) {
   return made;
 }
 
+const aside = (text) => Object.assign(element("span", text && ` ${text}`), { className: "quiet" });
+
 // Clears a canvas and returns its context, which then counts in CSS pixels.
 function freshContext(canvas, height) {
   canvas.style.height = `${height}px`;
@@ -76,13 +95,18 @@ function freshContext(canvas, height) {
   return context;
 }
 
-function addTip(canvas, textAt) {
+function showTip(text, x, y) {
   const tip = byId("tip");
-  canvas.addEventListener("pointerleave", () => (tip.hidden = true));
+  tip.textContent = text ?? "";
+  tip.hidden = !text;
+  tip.style.left = `${Math.max(Math.min(x + 14, innerWidth - tip.offsetWidth - 20), 0)}px`;
+  tip.style.top = `${Math.min(y + 14, innerHeight - tip.offsetHeight - 4)}px`;
+}
+
+function addTip(canvas, textAt) {
+  canvas.addEventListener("pointerleave", () => showTip(null));
+  canvas.addEventListener("blur", () => showTip(null));
   canvas.addEventListener("pointermove", (event) => {
-    tip.textContent = textAt(event.offsetX, event.offsetY) ?? "";
-    tip.hidden = tip.textContent === "";
-    tip.style.left = `${Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 20)}px`;
-    tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 4)}px`;
+    showTip(textAt(event.offsetX, event.offsetY), event.clientX, event.clientY);
   });
 }

@@ -7,10 +7,6 @@ class FrameChart {
   constructor(canvas, onChoose) {
     this.canvas = canvas;
     canvas.addEventListener("click", (event) => onChoose(this.frameAt(event.offsetX)));
-    canvas.addEventListener("keydown", (event) => {
-      const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-      if (move) onChoose(this.chosen + move);
-    });
     addTip(canvas, (x) => {
       const { number, length, verdict } = index.frames[this.frameAt(x)];
       return `Frame ${number}: ${formatTime(length)}\n${verdict}`;

@@ -1,15 +1,17 @@
 //! A recording as one HTML page.
 //!
-//! The page holds a small index, and a block of JSON for each frame, which it parses only when that
-//! frame is shown. Names reach it as JSON strings, and its script sets them as text.
+//! The page holds a small index, and a block of JSON for each frame and for the edges of each graph, which it
+//! parses only when they are shown. Names reach it as JSON strings, and its script sets them as text.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::io::{self, Write};
 
+use engine_jobs::recording::Cause;
 use serde::Serialize;
 
 use crate::analysis::{Analysis, State, Step, Turn};
-use crate::explain::{Explanation, Row, Verdict, fold};
+use crate::explain::{Explanation, Row, Verdict};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -21,8 +23,10 @@ const SCRIPTS: [&str; 5] = [
     include_str!("page.js"),
 ];
 
-/// Advice takes several simulations, so only so many of the slowest frames get it.
+/// Advice takes several simulations, so only so many of the slowest frames get it, and fewer if they
+/// have more jobs than this in all. The slowest always does.
 const ADVISED_FRAMES: usize = 10;
+const ADVISED_JOBS: usize = 20_000;
 
 #[derive(Serialize)]
 struct Index<'a> {
@@ -38,6 +42,7 @@ struct Summary {
     number: String,
     length: u64,
     median: usize,
+    graph: Option<u32>,
     verdict: Verdict,
 }
 
@@ -57,7 +62,9 @@ pub fn write_report(analysis: &Analysis<'_>, title: &str, mut out: impl Write) -
     let recording = analysis.recording;
     let mut advised: Vec<_> = (0..recording.frames.len()).collect();
     advised.sort_by_key(|&frame| Reverse(analysis.length(frame)));
-    advised.truncate(ADVISED_FRAMES);
+    advised.truncate(
+        (ADVISED_JOBS / analysis.graph(advised[0]).len().max(1)).clamp(1, ADVISED_FRAMES),
+    );
 
     out.write_all(PAGE.replace("/* page.css */", STYLE).as_bytes())?;
     let mut frames = Vec::new();
@@ -68,10 +75,19 @@ pub fn write_report(analysis: &Analysis<'_>, title: &str, mut out: impl Write) -
             number: analysis.frame(frame).number.to_string(),
             length: analysis.length(frame),
             median: analysis.median(frame),
+            graph: analysis.frame(frame).graph,
             verdict: detail.explanation.verdict,
         });
     }
     let labels = (0..recording.labels.len() as u32).map(|label| analysis.label(label)).collect();
+    let label_of: HashMap<_, _> = recording.labels.iter().zip(0u32..).collect();
+    for (index, nodes) in recording.graphs.iter().enumerate() {
+        let labels: Vec<_> = nodes.iter().map(|node| label_of.get(&node.name)).collect();
+        let edges = nodes.iter().zip(&labels).flat_map(|(node, to)| {
+            node.after.iter().flat_map(|&from| [labels[from as usize], *to])
+        });
+        write_block(&mut out, &format!("edges-{index}"), &Vec::from_iter(edges))?;
+    }
     let (workers, slowest) = (recording.workers, analysis.slowest());
     write_block(&mut out, "index", &Index { title, workers, labels, frames, slowest })?;
     writeln!(out, "<script>\n\"use strict\";\n{}</script>", SCRIPTS.join("\n"))?;
@@ -90,13 +106,15 @@ fn detail<'r>(analysis: &Analysis<'r>, frame: usize, is_advised: bool) -> Detail
     if is_advised {
         explanation = explanation.advised(analysis, frame);
     }
-    let rows = fold(&std::mem::take(&mut explanation.critical_path));
+    let rows = explanation.rows();
+    explanation.critical_path.clear();
     let lanes = analysis.timeline.threads().map(|worker| (worker, lane(analysis, frame, worker)));
     let step = |step: &Step| {
         let state = match step.state {
             State::Running => 0,
             State::Queued { .. } => 1,
             State::Waiting { .. } => 2,
+            State::Returning => 3,
         };
         [step.length(), state, step.worker.into(), analysis.job(step.job).name.into()]
     };
@@ -110,7 +128,8 @@ fn detail<'r>(analysis: &Analysis<'r>, frame: usize, is_advised: bool) -> Detail
 }
 
 /// Five numbers for each turn, most of them differences, which are short: the gap before it, its
-/// length, its name, when it was ready, and its sort. After a wait, that wait's label and length.
+/// length, its name, when it was ready, and its sort. After a wait, that wait's label and length,
+/// and its signaller: a label, or one of the negative numbers that `data.js` names.
 fn lane(analysis: &Analysis<'_>, frame: usize, worker: u32) -> Vec<i64> {
     let span = analysis.frame(frame).start..analysis.frame(frame).end;
     let within = |time: u64| (time.clamp(span.start, span.end) - span.start) as i64;
@@ -119,12 +138,18 @@ fn lane(analysis: &Analysis<'_>, frame: usize, worker: u32) -> Vec<i64> {
         let job = analysis.job(slice.job);
         let turn = Turn::of(job, slice.waits as usize);
         let (start, end, ready) = (within(slice.start), within(slice.end), within(turn.ready));
-        let (name, is_child) = (i64::from(job.name), analysis.root(slice.job) != slice.job);
+        let (name, is_child) = (i64::from(job.name), analysis.owner(slice.job) != slice.job);
         let flags = [turn.wait.is_some(), is_child, job.frame.is_none()];
         let sort = (0..).zip(flags).map(|(bit, flag)| i64::from(flag) << bit).sum();
         numbers.extend([start - last_end, end - start, name - last_name, ready - last_ready, sort]);
         if let Some(wait) = turn.wait {
-            numbers.extend([wait.awaited.into(), ready - within(wait.suspended)]);
+            let by = match wait.signalled_by {
+                Cause::Job(by) => analysis.job(by).name.into(),
+                Cause::Outside => -1,
+                Cause::Timer => -2,
+                Cause::Unknown => -3,
+            };
+            numbers.extend([wait.awaited.into(), ready - within(wait.suspended), by]);
         }
         (last_end, last_name, last_ready) = (end, name, ready);
     }

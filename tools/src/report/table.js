@@ -1,26 +1,31 @@
 // The frame's jobs, summed up by name.
 
-function sumByName(frame) {
-  const rows = new Map();
-  const blank = { count: 0, running: 0, longest: 0, queued: 0, waiting: 0, onPath: 0 };
-  for (const turn of frame.lanes.flat()) {
-    if (!rows.has(turn.name)) {
-      rows.set(turn.name, { ...blank, label: turn.name, name: index.labels[turn.name] });
-    }
-    const row = rows.get(turn.name);
-    row.count += turn.sort & (RESUMED | CHILD) ? 0 : 1;
-    row.running += turn.end - turn.start;
-    row.longest = Math.max(row.longest, turn.end - turn.start);
-    // Children queue side by side, and their sum would mean nothing.
-    if (!(turn.sort & CHILD)) {
-      row.queued += turn.queued;
-      row.waiting += turn.waited;
-    }
+// How much time lies in at least one of the spans. Children queue side by side, so a sum would mean nothing.
+function covered(spans) {
+  let [sum, reached] = [0, 0];
+  for (const [start, end] of spans.sort((a, b) => a[0] - b[0])) {
+    sum += Math.max(end - Math.max(start, reached), 0);
+    reached = Math.max(reached, end);
   }
-  for (const { name, start, end } of frame.steps) {
-    if (rows.has(name)) rows.get(name).onPath += end - start;
-  }
-  return rows;
+  return sum;
+}
+
+const runningTime = (turns = []) => turns.reduce((sum, turn) => sum + turn.end - turn.start, 0);
+
+function sumByName(frame, median) {
+  const onPath = Map.groupBy(frame.steps, (step) => step.name);
+  return [...frame.turnsOf].map(([label, turns]) => ({
+    label,
+    name: index.labels[label],
+    isBackground: turns.every((turn) => turn.sort & BACKGROUND),
+    count: turns.filter((turn) => !(turn.sort & (RESUMED | CHILD))).length,
+    running: runningTime(turns),
+    growth: runningTime(turns) - runningTime(median.turnsOf.get(label)),
+    longest: turns.reduce((most, turn) => Math.max(most, turn.end - turn.start), 0),
+    queued: covered(turns.map((turn) => [turn.ready, turn.start])),
+    waiting: covered(turns.map((turn) => [turn.ready - turn.waited, turn.ready])),
+    onPath: runningTime(onPath.get(label)),
+  }));
 }
 
 class JobTable {
@@ -53,11 +58,15 @@ class JobTable {
   }
 
   show(frame, median) {
-    const usual = sumByName(median);
-    this.rows = [...sumByName(frame).values()];
-    for (const row of this.rows) row.growth = row.running - (usual.get(row.label)?.running ?? 0);
-    this.marked = null;
+    this.rows = sumByName(frame, median);
     this.draw(JobTable.PAGE);
+  }
+
+  mark(label) {
+    this.marked = label;
+    for (const line of this.table.tBodies[0].rows) {
+      line.querySelector("button").ariaPressed = String(line.label === label);
+    }
   }
 
   draw(shown) {
@@ -72,19 +81,17 @@ class JobTable {
       this.table.tHead.rows[0].cells[place].ariaSort = column === key ? direction : null;
     });
     this.table.tBodies[0].replaceChildren(...rows.slice(0, shown).map((row) => this.line(row)));
+    this.mark(this.marked);
+    byId("no-match").hidden = rows.length > 0;
     this.more.hidden = rows.length <= shown;
     this.more.textContent = `Showing ${shown} of ${rows.length}; show more`;
   }
 
   line(row) {
-    const cells = JobTable.COLUMNS.map(([key, , format]) => element("td", format(row[key])));
-    const line = element("tr", ...cells);
-    line.classList.toggle("marked", row.label === this.marked);
-    line.addEventListener("click", () => {
-      this.marked = row.label === this.marked ? null : row.label;
-      this.draw(this.shown);
-      this.onMark(this.marked);
-    });
+    const cells = JobTable.COLUMNS.slice(1).map(([key, , format]) => element("td", format(row[key])));
+    const name = element("td", element("button", row.name), row.isBackground ? aside("background") : "");
+    const line = Object.assign(element("tr", name, ...cells), { label: row.label });
+    line.addEventListener("click", () => this.onMark(row.label === this.marked ? null : row.label));
     return line;
   }
 }

@@ -63,7 +63,7 @@ test("it opens at the slowest frame, and a click shows another", () =>
       const { verdict, reason, critical_path } = explain(FIXTURE, "--frame", `${frame}`);
       assert.equal(await page.textContent("#frame-name"), `Frame ${frame}`);
       assert.equal(await page.textContent("#finding"), `${verdict} ${reason}`);
-      assert.equal(await page.locator("#path tbody tr").count(), critical_path.length + 1);
+      assert.equal(await page.locator("#path tbody tr").count(), critical_path.length + 2);
     }
     await page.keyboard.press("ArrowLeft");
     assert.equal(await page.textContent("#frame-name"), "Frame 3");
@@ -84,7 +84,9 @@ test("the timeline marks the path, and zooms and pans", () =>
     assert.ok(hasRedUnderAJob);
 
     const [whole, before] = [await view(page), await picture(page)];
+    await page.keyboard.down("Control");
     await page.mouse.wheel(0, -600);
+    await page.keyboard.up("Control");
     await page.waitForFunction(() => !document.getElementById("range").value.endsWith("from 0"));
     const zoomed = await view(page);
     assert.ok(zoomed.span < whole.span / 4);
@@ -148,4 +150,98 @@ test("hundreds of frames of 10,000 jobs", () => {
     await page.click("#jobs td");
     assert.ok((await view(page)).span < whole.span / 10);
   });
+});
+
+const cells = (page, table) =>
+  page.locator(`${table} tbody tr`).evaluateAll((rows) => rows.map((row) => [...row.cells].map((cell) => cell.firstChild.textContent)));
+
+test("no job has more of a state on the path than in the whole frame", () =>
+  withReport("figures", FIXTURE, async (page) => {
+    await page.goto(`${page.url().split("#")[0]}#frame=0`);
+    for (let frame = 0; frame < 6; frame++) {
+      await page.waitForSelector(`#frame-name >> text="Frame ${frame}"`);
+      const jobs = new Map((await cells(page, "#jobs")).map((row) => [row[0], [row[2], row[5], row[6]]]));
+      const path = (await cells(page, "#path")).filter(([name]) => jobs.has(name));
+      assert.ok(path.length > 0);
+      for (const [name, ...times] of path) {
+        // A child's end reaches its parent a moment after it.
+        times.forEach((time, state) => assert.ok(nanos(time) <= nanos(jobs.get(name)[state]) * 1.01 + 20_000, `${name}: ${time}`));
+      }
+      await page.keyboard.press("ArrowRight");
+    }
+  }));
+
+test("a chosen job has its waits and edges, and stays through a new frame and a reload", () =>
+  withReport("job", FIXTURE, async (page) => {
+    await page.press("#jobs td button >> text=gpu", "Enter");
+    assert.match(await page.textContent("#job-facts"), /Follows “.*Waited .* ended by another thread/);
+    assert.ok(await page.evaluate(() => timeline.arrows.length > 0));
+    await page.click("#median");
+    await page.click("#zoom-in");
+    await page.waitForFunction(() => location.hash.endsWith(`&span=${Math.round(timeline.span)}`));
+    const state = () => Promise.all(["#frame-name", "#job-name", "#range"].map((id) => page.textContent(id)));
+    const before = await state();
+    assert.equal(before[1], "gpu");
+    await page.reload();
+    assert.deepEqual(await state(), before);
+    await page.keyboard.press("Escape");
+    assert.ok(await page.isHidden("#job"));
+    await page.fill("#filter", "no such job");
+    assert.ok(await page.isVisible("#no-match"));
+    await page.fill("#filter", "");
+    assert.ok((await column(page, 1)).some((name) => name.endsWith(" background")));
+  }));
+
+test("the keyboard reaches the bars, and the wheel scrolls the page", () =>
+  withReport("keys", FIXTURE, async (page) => {
+    await page.focus("#timeline");
+    for (const key of ["ArrowDown", "ArrowDown", "ArrowRight"]) await page.keyboard.press(key);
+    const [name] = (await page.textContent("#tip")).split(/ \(|\n/);
+    await page.keyboard.press("Enter");
+    assert.equal(await page.textContent("#job-name"), name);
+    assert.ok(await page.isHidden("#tip"));
+    const whole = await view(page);
+    await page.hover("#timeline");
+    await page.mouse.wheel(0, 100);
+    await page.waitForFunction(() => scrollY > 0);
+    await page.mouse.wheel(0, -300);
+    await page.waitForFunction(() => scrollY === 0);
+    assert.deepEqual(await view(page), whole);
+  }));
+
+test("16 workers and very long names, in the dark", () => {
+  const job = (at) => ({ name: `${"physics-".repeat(40)}${at}`, cost_us: 200, after: [] });
+  writeFileSync(`${OUT}/long.json`, JSON.stringify({ jobs: [...Array(200).keys()].map(job) }));
+  frametool("replay", "long.json", "--workers=16", "--frames=8", "--record=long.recording");
+  return withReport("long", "long.recording", async (page) => {
+    await page.emulateMedia({ colorScheme: "dark" });
+    await page.click("#jobs td");
+    await page.screenshot({ path: `${OUT}/long-dark.png` });
+    assert.equal(await page.evaluate(() => timeline.rows.length), 17);
+    assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+    const cut = await page.evaluate(() => shortened(byId("timeline").getContext("2d"), "physics-190", 55));
+    assert.match(cut, /^ph.*….*190$/);
+  });
+});
+
+test("each verdict", async () => {
+  const chain = (costs) => costs.map((cost_us, at) => ({ name: `link ${at}`, cost_us, after: at > 0 ? [`link ${at - 1}`] : [] }));
+  const replayed = (name, jobs, workers) => {
+    writeFileSync(`${OUT}/${name}.json`, JSON.stringify({ jobs }));
+    frametool("replay", `${name}.json`, `--workers=${workers}`, "--frames=1", `--record=${name}.recording`);
+    return `${name}.recording`;
+  };
+  const recordings = {
+    "too much work": replayed("work", chain(Array(20).fill(2000)), 1),
+    "too serial": replayed("serial", chain(Array(20).fill(2000)), 2),
+    "one oversized job": replayed("oversized", chain([100, 40_000]), 1),
+    "an outside wait": FIXTURE,
+    "scheduler delay": `${__dirname}/../fixtures/version-1-held-worker.recording`,
+  };
+  for (const [verdict, recording] of Object.entries(recordings)) {
+    await withReport(verdict.replaceAll(" ", "-"), recording, async (page) => {
+      if (recording === FIXTURE) await page.evaluate(() => choose(4));
+      assert.equal(await page.textContent("#verdict"), verdict);
+    });
+  }
 });

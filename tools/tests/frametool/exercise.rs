@@ -5,18 +5,23 @@ use engine_jobs_tools::analysis::Analysis;
 use engine_jobs_tools::explain::Explanation;
 use engine_jobs_tools::export::{to_dot, write_chrome_trace};
 use engine_jobs_tools::floor::floor_us;
+use engine_jobs_tools::game_frames;
 use engine_jobs_tools::report::write_report;
 use engine_jobs_tools::simulate::{Model, Overheads, Simulator};
 use engine_jobs_tools::workload::{Job, Workload};
 use serde::de::IgnoredAny;
 
 pub fn recording(recording: &Recording) {
+    let (recording, mut bytes) = (&game_frames::of(recording.clone()), Vec::new());
+    recording.write(&mut bytes).unwrap();
+    Recording::read(&bytes[..]).expect("game frames keep every promise of a recording");
     let analysis = Analysis::new(recording);
     for frame in [analysis.slowest(), analysis.typical()] {
         let explanation = Explanation::of(&analysis, frame);
         let (text, path) = (explanation.to_string(), &explanation.critical_path);
         let sum: f64 =
-            path.iter().map(|link| link.running_us + link.queued_us + link.waiting_us).sum();
+            path.iter().map(|link| link.running_us + link.queued_us + link.waiting_us).sum::<f64>()
+                + explanation.return_us;
         assert!(
             explanation.jobs == 0 || (sum - explanation.frame_us).abs() <= sum * 1e-9,
             "{text}"

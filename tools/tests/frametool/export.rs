@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use engine_jobs::FrameGraph;
+use engine_jobs::recording::Recording;
 use engine_jobs_tools::workload::Workload;
 use serde_json::Value;
 
@@ -12,7 +13,8 @@ const AWKWARD: &str = "</script><!--<script> \"a\\N\" &amp; é";
 
 #[test]
 fn every_arrow_of_a_trace_joins_two_slices() {
-    let scratch = Scratch::with_recording(&fixture());
+    let scratch =
+        Scratch::with_recording(&Recording { details: Some(Default::default()), ..fixture() });
     scratch.stdout("export run.recording -o run.trace.json");
     let trace: Value = serde_json::from_str(&scratch.read("run.trace.json")).unwrap();
     let of_phase =

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use engine_jobs::recording::MAX_FILE_BYTES;
+use engine_jobs::recording::{MAX_FILE_BYTES, Recording};
 
 use crate::support::{FIXTURE, SAMPLE, Scratch, fixture};
 
@@ -18,6 +18,7 @@ fn a_recording_of_version_1_opens() {
         (&"an outside wait".into(), &"gpu".into())
     );
     assert_eq!((&explained["workers"], &explained["jobs"]), (&2.into(), &8.into()));
+    assert!(explained["notes"][0].as_str().unwrap().contains("format version 1"));
 }
 
 #[test]
@@ -69,5 +70,51 @@ fn bad_flags_leave_the_recording_alone() {
     scratch.assert_refuses("report run.recording -o ./run.recording", &["overwrite"]);
     scratch.assert_refuses("export run.recording --format dot -o run.recording", &["overwrite"]);
     scratch.assert_refuses("report run.recording -o absent/page.html", &["absent/page.html"]);
-    assert_eq!(fs::read(scratch.path("run.recording")).unwrap(), FIXTURE);
+    assert_eq!(Recording::load(scratch.path("run.recording")).unwrap(), fixture());
+}
+
+#[test]
+fn no_name_of_an_input_is_overwritten() {
+    let scratch = Scratch::with_recording(&fixture());
+    let before = fs::read(scratch.path("run.recording")).unwrap();
+    fs::hard_link(scratch.path("run.recording"), scratch.path("link")).unwrap();
+    scratch.assert_refuses("report run.recording -o link", &["overwrite"]);
+    scratch.assert_refuses("replay frame.json --record frame.json", &["overwrite"]);
+    assert_eq!(
+        (fs::read(scratch.path("link")).unwrap(), scratch.read("frame.json")),
+        (before, SAMPLE.into())
+    );
+}
+
+#[test]
+#[cfg(unix)]
+fn a_failed_write_leaves_the_old_file() {
+    let scratch = Scratch::with(SAMPLE);
+    let script = r#"trap '' XFSZ; ulimit -f 1; "$0" generate wide -o frame.json"#;
+    let mut shell = std::process::Command::new("sh");
+    let output = shell
+        .args(["-c", script, env!("CARGO_BIN_EXE_frametool")])
+        .current_dir(scratch.path(""))
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("error: frame.json: "));
+    assert_eq!(scratch.read("frame.json"), SAMPLE);
+}
+
+#[test]
+fn escape_codes_do_not_reach_the_terminal() {
+    for file in [
+        r#"{"name": "\u001b[2J", "jobs": [{"name": "\u001b[2J", "cost_us": 1}]}"#,
+        r#"{"\u001b[2J": 1}"#,
+    ] {
+        for command in [
+            "replay frame.json --frames 1",
+            "simulate frame.json",
+            "export frame.json --format dot",
+        ] {
+            let output = Scratch::with(file).run(command);
+            let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+            assert!(said.contains("[2J") && !said.contains('\u{1b}'), "{said:?}");
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::panic;
 
-use engine_jobs::recording::{Cause, Kind, Recording, Wait};
+use engine_jobs::recording::{Cause, Details, Kind, Loop, Part, Pause, PauseKind, Recording, Wait};
 use engine_jobs_tools::workload::{Job, MAX_COST_US, Workload};
 use fastrand::Rng;
 
@@ -74,7 +74,24 @@ fn mutate(recording: &mut Recording, rng: &mut Rng) {
     let (worker, other) = (rng.u32(..recording.workers), pick(rng, &mut recording.jobs).clone());
     let job = &mut recording.jobs[index];
     let frame = &recording.frames[job.frame.unwrap_or(0) as usize];
-    match rng.u8(..16) {
+    match rng.u8(..18) {
+        16 | 17 => {
+            let (start, end, items) = (other.start, other.end, 1 << rng.u32(..64));
+            let parts =
+                vec![
+                    Part { job: near, start, end, first: rng.u64(..9), items: rng.u64(1..=items) };
+                    rng.usize(..4)
+                ];
+            let Details { loops, pauses } = recording.details.get_or_insert_default();
+            loops.push(Loop { job: index as u32, start: rng.u64(..=start), end, items, parts });
+            pauses.push(Pause {
+                job: near,
+                start,
+                end,
+                lost: end - start,
+                kind: PauseKind::Preempted,
+            });
+        }
         0 | 1 => job.readied_by = cause,
         2 => job.waits.iter_mut().for_each(|wait| wait.signalled_by = cause),
         3 => job.worker = worker,

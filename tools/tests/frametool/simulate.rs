@@ -1,8 +1,9 @@
 //! `simulate`. `tools/check-simulation` compares it with real runs.
 
+use engine_jobs::FrameGraph;
 use serde_json::Value;
 
-use crate::support::{Scratch, fixture};
+use crate::support::{Scratch, fixture, record, run_frames, work, workers};
 
 const CHAIN: &str = r#"{"jobs": [
   {"name": "a=b", "cost_us": 8000},
@@ -62,5 +63,20 @@ fn a_bad_flag_is_refused_by_name() {
     ];
     for (flags, expected) in cases {
         scratch.assert_refuses(&format!("simulate frame.json {flags}"), &[expected]);
+    }
+}
+
+#[test]
+fn a_loop_that_nobody_stole_from_still_spreads() {
+    let mut graph = FrameGraph::new();
+    graph.job("skin").run(|cx| {
+        work(200);
+        cx.for_each(0..16, |_, _| work(50));
+    });
+    let scratch = Scratch::with_recording(&record(workers(1), |jobs| run_frames(jobs, graph, 1)));
+    let predicted =
+        column(&scratch.json("simulate run.recording --workers 1,4,16 --json"), "predicted_us");
+    for (predicted_us, share) in predicted.iter().zip([1.0, 0.4, 0.25]) {
+        assert!((predicted_us / predicted[0] / share - 1.0).abs() < 0.25, "{predicted:?}");
     }
 }

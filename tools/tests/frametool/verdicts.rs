@@ -9,64 +9,11 @@ use std::time::Duration;
 
 use engine_jobs::recording::Recording;
 use engine_jobs::{
-    Builder, Cx, Event, FiberCounter, FiberEvent, FrameGraph, GraphCache, Observer, Recorder,
+    Cx, Event, FiberCounter, FiberEvent, FrameGraph, GraphCache, Observer, Recorder,
 };
-use serde_json::Value;
 
+use crate::explained::Explained;
 use crate::support::{Scratch, record, run_frames, work, workers};
-
-struct Explained {
-    json: Value,
-    text: String,
-}
-
-impl Explained {
-    fn of(recording: &Recording) -> Self {
-        let scratch = Scratch::with_recording(recording);
-        let json = scratch.json("explain run.recording --json");
-        let this = Self { json, text: scratch.stdout("explain run.recording") };
-        let sum: f64 = ["running_us", "queued_us", "waiting_us"].map(|s| this.sum(s)).iter().sum();
-        assert!((sum - this.json["frame_us"].as_f64().unwrap()).abs() < 0.01, "{}", this.text);
-        this
-    }
-
-    fn frames(builder: Builder, graph: FrameGraph<'_, ()>, frames: usize) -> Self {
-        Self::of(&record(builder, |jobs| run_frames(jobs, graph, frames)))
-    }
-
-    fn links(&self) -> impl Iterator<Item = &Value> {
-        self.json["critical_path"].as_array().unwrap().iter()
-    }
-
-    fn sum(&self, state: &str) -> f64 {
-        self.links().map(|link| link[state].as_f64().unwrap()).sum()
-    }
-
-    fn path(&self) -> Vec<&str> {
-        self.links().map(|link| link["name"].as_str().unwrap()).collect()
-    }
-
-    #[track_caller]
-    fn assert_blames(&self, verdict: &str, job: &str) {
-        let Self { json, text } = self;
-        assert!(json["verdict"] == verdict && json["job"] == job, "{text}");
-        let line = text.lines().next().unwrap();
-        assert!(line.starts_with(verdict) && line.contains(job), "{text}");
-    }
-
-    #[track_caller]
-    fn assert_says(&self, words: &str) {
-        assert!(self.text.contains(words), "{words:?} is not in\n{}", self.text);
-    }
-
-    /// The predicted gain in milliseconds.
-    #[track_caller]
-    fn gain(&self, action: &str) -> f64 {
-        let mut advice = self.json["advice"].as_array().unwrap().iter();
-        let found = advice.find(|advice| advice["action"].as_str().unwrap().contains(action));
-        found.unwrap_or_else(|| panic!("{}", self.text))["gain_us"].as_f64().unwrap() / 1e3
-    }
-}
 
 fn add_jobs(graph: &mut FrameGraph<'_, ()>, name: &'static str, count: usize, ms: u64) {
     (0..count).for_each(|_| _ = graph.job(name).run(move |_| work(ms)));
@@ -130,7 +77,12 @@ fn one_oversized_job_in_every_frame() {
         add_jobs(&mut graph, "small", 10, 2);
         let explained = Explained::frames(workers(count), graph, 2);
         explained.assert_blames("one oversized job", "navmesh");
-        explained.assert_says("blocks its thread");
+        assert_eq!(
+            explained.text.contains("its thread was blocked"),
+            cfg!(unix),
+            "{}",
+            explained.text
+        );
         assert!(explained.path().contains(&"navmesh"), "{}", explained.text);
         if count == 2 {
             assert!((200.0..450.0).contains(&explained.gain(r#"split "navmesh""#)));
@@ -237,7 +189,7 @@ fn a_hitch_is_judged_by_what_it_has_over_the_median() {
     assert_eq!(slowest["median"]["differences"][0]["name"], "script");
     let usual = scratch
         .json(&format!("explain run.recording --json --frame {}", slowest["median"]["frame"]));
-    assert_eq!((&usual["verdict"], &usual["job"]), (&"too much work".into(), &"crowd".into()));
+    assert_eq!((&usual["verdict"], &usual["job"]), (&"an ordinary frame".into(), &"crowd".into()));
 }
 
 #[test]
@@ -253,6 +205,7 @@ fn a_long_parallel_loop_is_work_but_one_long_item_is_oversized() {
     let uneven = with_items(|item| if item == 0 { 700 } else { 1 });
     uneven.assert_blames("one oversized job", "skin");
     uneven.assert_says("one piece of");
+    uneven.assert_says("in its loop of 64, item 0 took");
 }
 
 #[test]
@@ -337,7 +290,7 @@ fn frames_are_compared_with_their_own_kind() {
         }
     }));
     explained.assert_blames("one oversized job", "chunk 2");
-    assert_eq!(explained.json["median"]["jobs"], 3);
+    assert_eq!(explained.json["median"]["jobs"], 6, "three calls of `enter`, and three jobs");
 }
 
 #[test]

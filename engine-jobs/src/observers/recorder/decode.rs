@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::details::DetailDecoder;
 use super::frames::{Mark, NestedGraphs};
 use super::recording::{Cause, Frame, Job, Kind, Node, Recording, Steal, Wait};
 use super::ring::{self, Entry, Excerpt};
@@ -15,6 +16,7 @@ type Signal = (u64, Cause);
 #[derive(Default)]
 struct Decoder {
     out: Recording,
+    details: DetailDecoder,
     labels: HashMap<String, u32>,
     /// For each worker, the labels of its `Texts::waits`; for each graph, those of its nodes.
     wait_labels: Vec<Vec<u32>>,
@@ -56,7 +58,9 @@ pub(super) fn decode(
     for (worker, ring) in (0u32..).zip(excerpts) {
         let mut now = 0;
         let kept = ring.entries.iter().filter(|entry| entry.ticks >= marks[0].start);
-        kept.clone().next().inspect(|first| decoder.adopt_running(worker, first));
+        kept.clone()
+            .find(|entry| entry.job != 0 || matches!(entry.kind, ring::Kind::Stole))
+            .inspect(|first| decoder.adopt_running(worker, first));
         for entry in kept {
             now = nanos(entry.ticks).max(now);
             entries.push((now, worker, entry));
@@ -70,6 +74,7 @@ pub(super) fn decode(
 impl Decoder {
     fn new(marks: &[Mark], excerpts: &[Excerpt], nanos: impl Fn(u64) -> u64) -> Self {
         let mut this = Self { running: vec![None; excerpts.len()], ..Self::default() };
+        this.details = DetailDecoder::new(excerpts.len());
         this.next_nested = vec![None; excerpts.len()];
         this.out.workers = excerpts.len() as u32 / 2;
         let mut graphs = HashMap::new();
@@ -116,6 +121,7 @@ impl Decoder {
             self.nodes.clear();
             self.ready_nodes.clear();
         }
+        self.details.apply(now, worker, self.running[worker as usize], entry);
         let [value, slot] = entry.values;
         match entry.kind {
             ring::Kind::NodeStarted => self.start_node(now, worker, entry.job, value as u32),
@@ -151,6 +157,7 @@ impl Decoder {
             ring::Kind::Stole => {
                 self.out.steals.push(Steal { at: now, thief: worker, victim: value as u32 });
             }
+            _ => {}
         }
     }
 
@@ -300,6 +307,6 @@ impl Decoder {
             }
             job.end = job.end.max(reached);
         }
-        self.out
+        Recording { details: Some(self.details.finish()), ..self.out }
     }
 }

@@ -1,11 +1,13 @@
 //! The flight recorder: an observer that keeps the last frames, to be saved after the fact.
 
 mod decode;
+mod details;
 mod frames;
 pub mod recording;
 mod ring;
 mod saving;
 mod tape;
+mod usage;
 
 use std::fmt;
 use std::io;
@@ -63,8 +65,8 @@ impl RecorderBuilder {
         Self { frames: count, ..self }
     }
 
-    /// The most bytes for the workers' rings, which they share equally; up to 512 MiB. A job takes 64,
-    /// and a wait 96. Background threads get an eighth as much again. Default: 32 MiB.
+    /// The most bytes for the workers' rings, which they share equally; up to 512 MiB. A job or a part of a loop
+    /// takes 64, and a wait 96. Background threads get an eighth as much again. Default: 32 MiB.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: bytes, ..self }
     }

@@ -38,9 +38,18 @@ pub(super) enum Kind {
     NodeReady,
     /// The victim.
     Stole,
+    /// The loop's id, and its number of items.
+    LoopStarted,
+    LoopEnded,
+    /// The loop's id, and the first item.
+    PartStarted,
+    /// The item after the last.
+    PartEnded,
+    /// The thread's time on a core so far, and how often it has blocked, or else `u64::MAX`.
+    Usage,
 }
 
-const KINDS: [Kind; 12] = {
+const KINDS: [Kind; 17] = {
     use Kind::*;
     [
         NodeStarted,
@@ -55,6 +64,11 @@ const KINDS: [Kind; 12] = {
         WaiterReady,
         NodeReady,
         Stole,
+        LoopStarted,
+        LoopEnded,
+        PartStarted,
+        PartEnded,
+        Usage,
     ]
 };
 
@@ -84,6 +98,8 @@ struct Slot([AtomicU64; 4]);
 pub(super) struct Ring {
     slots: Box<[Slot]>,
     pushed: AtomicU64,
+    /// When its thread's usage was last noted.
+    pub sampled_at: AtomicU64,
     texts: Mutex<Texts>,
 }
 
@@ -102,7 +118,12 @@ impl Ring {
         let slots = (0..slots).map(|_| Slot([1, 0, 0, 0].map(AtomicU64::new))).collect();
         let (waits, by_address) = (String::with_capacity(32 << 10), HashMap::with_capacity(256));
         let texts = Texts { waits, by_address, names: VecDeque::with_capacity(NAMES_KEPT) };
-        Self { slots, pushed: AtomicU64::new(0), texts: Mutex::new(texts) }
+        Self {
+            slots,
+            pushed: AtomicU64::new(0),
+            sampled_at: AtomicU64::new(0),
+            texts: Mutex::new(texts),
+        }
     }
 
     #[inline]
@@ -118,6 +139,12 @@ impl Ring {
         let words = [ticks, job << 8 | kind as u64, first, second];
         self.slot(index).iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
         self.pushed.store(index + 1, Release);
+    }
+
+    /// The time of the newest entry, for the thread that pushes.
+    #[inline]
+    pub fn last_ticks(&self) -> u64 {
+        self.slot(self.pushed.load(Relaxed).wrapping_sub(1))[0].load(Relaxed)
     }
 
     fn read(&self, index: u64) -> Entry {

@@ -12,6 +12,8 @@ use super::decode::decode;
 use super::frames::{Frames, Mark, NestedGraphs};
 use super::recording::Recording;
 use super::ring::{Entry, Excerpt, Kind, Ring};
+use super::usage;
+use crate::base::atomic::Relaxed;
 use crate::base::error::BoxError;
 use crate::base::event::{Event, Origin, Ready, RunId};
 
@@ -21,10 +23,14 @@ const MOST_MEMORY: usize = 512 << 20;
 const OUTSIDERS_SHARE: usize = 16;
 /// Background jobs are few and long, so the rings of their threads are this much smaller.
 const BACKGROUND_SHARE: usize = 8;
+/// Asking the OS how long a thread has had its core takes a system call, so a busy one asks only this often.
+const SAMPLE_PERIOD: Duration = Duration::from_micros(500);
 
 pub(super) struct Tape {
     /// It reads the CPU's counter, in a third of the time that `Instant` takes.
     clock: Clock,
+    /// `SAMPLE_PERIOD` on that clock.
+    sample_ticks: u64,
     frames: Mutex<Frames>,
     most_frames: usize,
     memory: usize,
@@ -45,7 +51,10 @@ impl Tape {
     pub fn new(most_frames: usize, memory: usize) -> Self {
         let frames = Mutex::new(Frames::new(most_frames.min(MOST_FRAMES)));
         let (rings, outsiders_turn) = Default::default();
-        Self { clock: Clock::new(), frames, most_frames, memory, rings, outsiders_turn }
+        let clock = Clock::new();
+        let sample_ticks =
+            (SAMPLE_PERIOD.as_nanos() << 30) as u64 / clock.delta_as_nanos(0, 1 << 30);
+        Self { clock, sample_ticks, frames, most_frames, memory, rings, outsiders_turn }
     }
 
     pub fn attach(&self, threads: usize) -> Result<(), BoxError> {
@@ -108,6 +117,10 @@ impl Tape {
             },
             Event::Stole(victim) => (Kind::Stole, 0, [victim as u64, 0]),
             Event::NestedJob { graph, node } => (Kind::NestedJob, 0, [graph, node.into()]),
+            Event::LoopStarted { id, items } => (Kind::LoopStarted, 0, [id as u64, items as u64]),
+            Event::LoopEnded => (Kind::LoopEnded, 0, [0; 2]),
+            Event::PartStarted { of, first } => (Kind::PartStarted, 0, [of as u64, first as u64]),
+            Event::PartEnded(end) => (Kind::PartEnded, 0, [end as u64, 0]),
             Event::CallStarted
             | Event::GraphStarted(_)
             | Event::NestedGraphStarted(_)
@@ -116,7 +129,22 @@ impl Tape {
             }
             _ => return,
         };
-        ring.push(Entry { ticks: self.clock.raw(), kind, job, values });
+        let ticks = self.clock.raw();
+        // A job that starts after its worker has slept must not be taken for one that has blocked.
+        let starts = matches!(event, Event::Started { .. } | Event::Resumed { .. });
+        let may_have_slept =
+            starts && ticks.wrapping_sub(ring.last_ticks()) > self.sample_ticks / 16;
+        if may_have_slept || ticks.wrapping_sub(ring.sampled_at.load(Relaxed)) > self.sample_ticks {
+            Self::note_usage(ring, ticks);
+        }
+        ring.push(Entry { ticks, kind, job, values });
+    }
+
+    #[cold]
+    fn note_usage(ring: &Ring, ticks: u64) {
+        ring.sampled_at.store(ticks, Relaxed);
+        usage::of_this_thread()
+            .inspect(|&values| ring.push(Entry { ticks, kind: Kind::Usage, job: 0, values }));
     }
 
     #[inline(never)]

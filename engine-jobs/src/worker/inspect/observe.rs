@@ -1,5 +1,6 @@
 //! Telling the observers. With none, each call here is one test of a flag.
 
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 
@@ -81,7 +82,33 @@ impl Drop for Span<'_> {
     }
 }
 
+/// Tells its event when it is dropped.
+struct Closing<'a>(&'a Worker, Event<'static>);
+
+impl Drop for Closing<'_> {
+    fn drop(&mut self) {
+        self.0.tell(|| self.1);
+    }
+}
+
 impl Worker {
+    /// Tells the first event now and the second when the result is dropped, if this job is observed.
+    #[inline(always)]
+    pub fn bracket(&self, events: impl FnOnce() -> [Event<'static>; 2]) -> Option<impl Sized> {
+        self.fiber().is_observed.get().then(|| {
+            std::hint::cold_path();
+            let [opening, closing] = events();
+            self.tell(|| opening);
+            Closing(self, closing)
+        })
+    }
+
+    /// Brackets a run of these items of the loop `of`.
+    #[inline(always)]
+    pub fn part(&self, of: usize, Range { start, end }: Range<usize>) -> Option<impl Sized> {
+        self.bracket(move || [Event::PartStarted { of, first: start }, Event::PartEnded(end)])
+    }
+
     #[inline(always)]
     pub fn tell<'a>(&self, event: impl FnOnce() -> Event<'a>) {
         if self.has_observers() {

@@ -43,7 +43,7 @@ fn main() -> ExitCode {
     };
     match outcome {
         Err(error) if !reader_left(&error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", output::for_a_terminal(&format!("{error:#}")));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,

@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 use serde::Serialize;
 
 use crate::number_up_to;
-use crate::output::print;
+use crate::output::{ensure_apart, print};
 
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
@@ -52,6 +52,7 @@ struct Report<'a> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    options.startup.record.iter().try_for_each(|record| ensure_apart(&options.file, record))?;
     let file = options.file.display();
     let workload = Workload::load(&options.file)?
         .scaled(options.scale)

@@ -1,6 +1,6 @@
 //! What readers of a recording may take for granted.
 
-use super::{Cause, Job, Kind, Node, Recording};
+use super::{Cause, Details, Job, Kind, Loop, Node, Part, Recording};
 
 /// Three days. It keeps sums of times from overflowing.
 const LATEST: u64 = 1 << 48;
@@ -22,11 +22,29 @@ impl Recording {
         for (index, job) in self.jobs.iter().enumerate() {
             self.check_job(index, job, end).map_err(|fault| format!("job {index} {fault}"))?;
         }
+        self.details.iter().try_for_each(|details| self.check_details(details, end))?;
         let mut steals = self.steals.iter();
         let is_known = |worker| worker < self.threads();
         ensure(
             steals.all(|steal| steal.at <= end && is_known(steal.thief) && is_known(steal.victim)),
             "a steal is out of range",
+        )
+    }
+
+    fn check_details(&self, Details { loops, pauses }: &Details, last: u64) -> Result<(), String> {
+        let fits =
+            |job: u32, start, end| (job as usize) < self.jobs.len() && start <= end && end <= last;
+        let part_fits = |it: &Part| {
+            fits(it.job, it.start, it.end)
+                && it.items > 0
+                && it.first.checked_add(it.items).is_some()
+        };
+        let loop_fits =
+            |it: &Loop| fits(it.job, it.start, it.end) && it.parts.iter().all(part_fits);
+        ensure(loops.iter().all(loop_fits), "a loop is out of range")?;
+        ensure(
+            pauses.iter().all(|it| fits(it.job, it.start, it.end) && it.lost <= it.end - it.start),
+            "a pause is out of range",
         )
     }
 

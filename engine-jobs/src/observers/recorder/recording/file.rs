@@ -9,7 +9,7 @@ use super::Recording;
 
 const MAGIC: &[u8] = b"engine-jobs recording\n";
 /// Any change to the types in `Recording` needs a new one, and a migration from the old.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const HEADER_BYTES: usize = MAGIC.len() + 12;
 
 /// The largest recording that is read or written: some ten million runs of jobs.
@@ -55,16 +55,16 @@ impl Recording {
             words.get(index).copied().map(u32::from_le_bytes).ok_or_else(cut)
         };
         let version = word(0)?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             let hint = if version > VERSION { "is newer than" } else { "is unknown to" };
             return Err(invalid(format!(
                 "the recording has format version {version}, which {hint} this program: it reads \
-                 version {VERSION}"
+                 versions 1 to {VERSION}"
             )));
         }
         let (length, checksum) = (word(1)? as usize, word(2)?);
         check_size(length)?;
-        let body = read_up_to(&mut reader, length + 1)?;
+        let mut body = read_up_to(&mut reader, length + 1)?;
         if body.len() < length {
             let (has, of) = (HEADER_BYTES + body.len(), HEADER_BYTES + length);
             return Err(invalid(format!("the recording is truncated: it has {has} of {of} bytes")));
@@ -73,6 +73,8 @@ impl Recording {
         if body.len() > length || crc32fast::hash(&body) != checksum {
             return Err(damaged("its length or checksum is wrong".into()));
         }
+        // Version 1 ends before `details`, and a zero is how `None` is written.
+        body.extend((version == 1).then_some(0));
         let recording: Self = postcard::from_bytes(&body).map_err(|e| damaged(e.to_string()))?;
         recording.check().map_err(damaged)?;
         Ok(recording)

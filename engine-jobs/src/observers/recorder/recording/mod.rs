@@ -26,6 +26,8 @@ pub struct Recording {
     pub steals: Vec<Steal>,
     /// Texts that jobs and waits share.
     pub labels: Vec<String>,
+    /// What happened inside the jobs. A file of format version 1 has none.
+    pub details: Option<Details>,
 }
 
 impl Recording {
@@ -137,4 +139,69 @@ pub struct Steal {
     pub thief: u32,
     /// The worker that had it.
     pub victim: u32,
+}
+
+/// What happened inside a [`Recording`]'s jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    /// In the order that they started.
+    pub loops: Vec<Loop>,
+    /// In the order that they ended. Windows reports none.
+    pub pauses: Vec<Pause>,
+}
+
+/// One run of a parallel loop over a range or a slice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loop {
+    /// The job that called it.
+    pub job: u32,
+    /// When it began.
+    pub start: u64,
+    /// When it ended.
+    pub end: u64,
+    /// How many items it had.
+    pub items: u64,
+    /// In the order that they ended.
+    pub parts: Vec<Part>,
+}
+
+/// Items of a [`Loop`] that ran one after another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    /// The job that ran them: the loop's, or a descendant of that.
+    pub job: u32,
+    /// When it began.
+    pub start: u64,
+    /// When it ended.
+    pub end: u64,
+    /// The index of the first.
+    pub first: u64,
+    /// How many there were.
+    pub items: u64,
+}
+
+/// A stretch in which a job had its worker, but for part of which that thread had no core.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    /// The job.
+    pub job: u32,
+    /// When the stretch began.
+    pub start: u64,
+    /// When it ended.
+    pub end: u64,
+    /// How much of it was without a core.
+    pub lost: u64,
+    /// Why.
+    pub kind: PauseKind,
+}
+
+/// Why a thread had no core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PauseKind {
+    /// It blocked: in a sleep, on a lock or for I/O.
+    Blocked,
+    /// The core went to another thread.
+    Preempted,
+    /// One of those. Only Linux and Android say which.
+    Unknown,
 }
