@@ -1,4 +1,4 @@
-"""Shows the suspended jobs of engine-jobs in gdb, in a live process or a core file, on Linux.
+"""Shows the suspended jobs of engine-jobs in gdb, in a live process on Linux.
 
     (gdb) source tools/engine_jobs_gdb.py
     (gdb) jobs        lists them
@@ -7,9 +7,10 @@
 
 import re
 import struct
+from types import SimpleNamespace
 
 import gdb
-from gdb.unwinder import FrameId, Unwinder, register_unwinder
+from gdb.unwinder import Unwinder, register_unwinder
 
 # A fiber has this mark, then a pointer to its wait or null, and then the registers at that wait.
 MARK = b"ej:fiber"
@@ -18,11 +19,8 @@ OURS = re.compile(r"^<*(engine_jobs|corosensei|core|std|alloc)::")
 
 
 def writable_ranges():
-    if gdb.selected_inferior().connection.type == "core":
-        command, row = "maint info sections", r"0x(\w+)->0x(\w+) at \w+: load\w* ALLOC LOAD HAS_CONTENTS"
-    else:
-        command, row = "info proc mappings", r"0x(\w+) +0x(\w+) +\w+ +\w+ +rw-p"
-    return [(int(start, 16), int(end, 16)) for start, end in re.findall(row, gdb.execute(command, to_string=True))]
+    rows = re.findall(r"0x(\w+) +0x(\w+) +\w+ +\w+ +rw-p", gdb.execute("info proc mappings", to_string=True))
+    return [(int(start, 16), int(end, 16)) for start, end in rows]
 
 
 def readable(start, end, step):
@@ -56,7 +54,7 @@ class Detour(Unwinder):
             return None
         names = ["pc", "sp", "x29"] if "aarch64" in frame.architecture().name() else ["rip", "rsp", "rbp"]
         values = [gdb.Value(struct.pack("Q", value), frame.read_register(name).type) for name, value in zip(names, self.registers)]
-        info = frame.create_unwind_info(FrameId(self.registers[1] - 8, frame.pc()))
+        info = frame.create_unwind_info(SimpleNamespace(sp=values[1], pc=frame.read_register(names[0])))
         for name, value in zip(names, values):
             info.add_saved_register(name, value)
         if names[0] == "pc":

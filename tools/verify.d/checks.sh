@@ -149,16 +149,12 @@ check_jvm() {
 check_gdb() {
     need_packages gdb
     cargo build --locked --quiet -p engine-jobs --example stalls
-    local program=$out/../debug/examples/stalls source=engine-jobs/examples/stalls.rs seen hook wait
-    local gdb=(gdb -batch -nx -x tools/engine_jobs_gdb.py) jobs=(-ex jobs -ex 'jobs 0' -ex 'jobs 1')
+    local source=engine-jobs/examples/stalls.rs hook wait
     hook=stalls.rs:$(grep -n log.send $source | cut -d: -f1)
     wait=stalls.rs:$(grep -n fence.wait $source | cut -d: -f1)
-    "${gdb[@]}" -ex "break $hook" -ex run -ex "gcore $out/core" "${jobs[@]}" "$program" >"$out/live.txt" 2>&1 || true
-    "${gdb[@]}" "${jobs[@]}" "$program" "$out/core" >"$out/core.txt" 2>&1 || true
-    rm -f "$out/core"
-    for seen in "$out"/{live,core}.txt; do
-        grep "^[0-9].*$wait" "$seen" && grep "^#.*$wait" "$seen" || fail "$seen does not show the job's wait"
-    done
+    gdb -batch -nx -x tools/engine_jobs_gdb.py -ex "break $hook" -ex run -ex jobs -ex 'jobs 0' \
+        "$out/../debug/examples/stalls" >"$out/gdb.txt"
+    grep "^0 .*$wait" "$out/gdb.txt" && grep "^#.*$wait" "$out/gdb.txt" || fail "gdb did not show the job's wait"
 }
 
 check_models() {
