@@ -10,15 +10,11 @@ macro_rules! pages {
 pages!(
     readme: "../README.md",
     budgets: "budgets.md",
-    coming_from: "coming-from.md",
     composing: "composing.md",
     failures: "failures.md",
     futures: "futures.md",
     game_loop: "game-loop.md",
     getting_started: "getting-started.md",
-    graphs: "graphs.md",
     integrations: "integrations.md",
-    profiling: "profiling.md",
-    slow_frames: "slow-frames.md",
-    waiting: "waiting.md"
+    profiling: "profiling.md"
 );

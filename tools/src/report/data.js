@@ -12,6 +12,7 @@ const [RESUMED, CHILD, BACKGROUND] = [1, 2, 4];
 const SIGNALLERS = { "-1": "another thread", "-2": "a timer or a cancellation", "-3": "something not recorded" };
 const signaller = (by) => SIGNALLERS[by] ?? `“${index.labels[by]}”`;
 const formatMicros = (us) => formatTime(Math.round(us * 1e3));
+const runningTime = (turns = []) => turns.reduce((sum, turn) => sum + turn.end - turn.start, 0);
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function unpackTurns(worker, numbers) {

@@ -149,7 +149,10 @@ fn lane(analysis: &Analysis<'_>, frame: usize, worker: u32) -> Vec<i64> {
                 Cause::Timer => -2,
                 Cause::Unknown => -3,
             };
-            numbers.extend([wait.awaited.into(), ready - within(wait.suspended), by]);
+            // A job that runs its child on its own stack has not waited for it.
+            let is_hosting = matches!(wait.signalled_by, Cause::Job(by) if analysis.job(by).start == wait.suspended);
+            let waited = if is_hosting { 0 } else { ready - within(wait.suspended) };
+            numbers.extend([wait.awaited.into(), waited, by]);
         }
         (last_end, last_name, last_ready) = (end, name, ready);
     }

@@ -10,8 +10,6 @@ function covered(spans) {
   return sum;
 }
 
-const runningTime = (turns = []) => turns.reduce((sum, turn) => sum + turn.end - turn.start, 0);
-
 function sumByName(frame, median) {
   const onPath = Map.groupBy(frame.steps, (step) => step.name);
   return [...frame.turnsOf].map(([label, turns]) => ({

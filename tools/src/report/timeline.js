@@ -98,11 +98,12 @@ class Timeline {
     this.draw();
   }
 
-  // Zooms to the marked job's longest turn if that is too small to see.
+  // Zooms to the marked job's longest turn if the job is too small to see.
   closeIn() {
     const length = (turn) => turn.end - turn.start;
-    const longest = this.frame.turnsOf.get(this.marked)?.reduce((most, turn) => (length(turn) > length(most) ? turn : most));
-    if (longest && length(longest) < this.frame.length / 100) this.view(longest.start - 4 * length(longest), 9 * length(longest));
+    const turns = this.frame.turnsOf.get(this.marked);
+    const longest = turns?.reduce((most, turn) => (length(turn) > length(most) ? turn : most));
+    if (longest && runningTime(turns) < this.frame.length / 100) this.view(longest.start - 4 * length(longest), 9 * length(longest));
     else this.fit();
   }
 
@@ -173,7 +174,8 @@ class Timeline {
 
   drawArrow(context, from, time, to, color) {
     if (Math.max(time, to.start) < this.from || Math.min(time, to.start) > this.from + this.span) return;
-    const y = (turn) => this.topOf(this.rows.findIndex((row) => row.worker === turn.worker)) + Timeline.BAR / 2;
+    // Along the top of the lanes, which keeps it off the labels.
+    const y = (turn) => this.topOf(this.rows.findIndex((row) => row.worker === turn.worker)) - 2;
     Object.assign(context, { strokeStyle: color, fillStyle: color, lineWidth: 1.5 });
     context.beginPath();
     context.moveTo(this.xOf(time), y(from));
