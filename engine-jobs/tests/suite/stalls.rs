@@ -185,6 +185,7 @@ check!(fn waits_that_are_retried_for_want_of_fibers_end(builder: Builder in ANY)
     assert!(errors.get() > 0);
 });
 
+#[cfg(not(target_vendor = "apple"))]
 #[inline(never)]
 fn deep_in_the_game(cx: &Cx, levels: u32, fence: &FiberCounter) {
     match levels {

@@ -3,8 +3,10 @@
 
 use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
 use std::ptr;
+use std::sync::LazyLock;
 
 use windows_sys::Win32::System::Kernel::PROCESSOR_NUMBER;
+use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleA, GetProcAddress};
 use windows_sys::Win32::System::SystemInformation::{
     CpuSetInformation, GROUP_AFFINITY, GetSystemCpuSetInformation, SYSTEM_CPU_SET_INFORMATION,
 };
@@ -28,8 +30,17 @@ fn number(group: u16, index: u8) -> usize {
     GROUP * usize::from(group) + usize::from(index)
 }
 
+/// In many versions of Wine, on which Linux players run Windows games, that call does nothing.
 pub fn can_fence_all_threads() -> bool {
-    true
+    // SAFETY: both names end in a NUL, and that library is always loaded.
+    static IS_WINE: LazyLock<bool> = LazyLock::new(|| unsafe {
+        GetProcAddress(
+            GetModuleHandleA(c"ntdll.dll".as_ptr().cast()),
+            c"wine_get_version".as_ptr().cast(),
+        )
+        .is_some()
+    });
+    !*IS_WINE
 }
 
 pub fn fence_all_threads() {

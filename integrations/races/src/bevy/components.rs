@@ -3,7 +3,7 @@
 
 use std::alloc::Layout;
 
-use bevy::ecs::component::{ComponentCloneBehavior, ComponentDescriptor, StorageType};
+use bevy::ecs::component::{ComponentCloneBehavior, ComponentDescriptor, ComponentId, StorageType};
 use bevy::ecs::system::QueryParamBuilder;
 use bevy::ecs::world::FilteredEntityMut;
 use bevy::prelude::*;
@@ -11,6 +11,20 @@ use bevy::ptr::OwningPtr;
 
 const COMPONENTS: usize = 1000;
 const SYSTEMS: usize = 800;
+
+#[derive(Resource)]
+struct Bytes(Vec<ComponentId>);
+
+/// Every byte of the scene, if it is this one.
+pub fn results(world: &mut World) -> Vec<f32> {
+    let ids = world.get_resource::<Bytes>().map_or(Vec::new(), |bytes| bytes.0.clone());
+    let mut entities = world.query::<EntityRef>();
+    let bytes = entities
+        .iter(world)
+        .flat_map(|entity| ids.iter().filter_map(move |&id| entity.get_by_id(id).ok()));
+    // SAFETY: every one of these components is a byte.
+    bytes.map(|byte| f32::from(*unsafe { byte.deref::<u8>() })).collect()
+}
 
 pub fn add(app: &mut App, entities: usize) {
     let register = |index| {
@@ -33,6 +47,7 @@ pub fn add(app: &mut App, entities: usize) {
     };
     let (all, mut rng) =
         ((0..COMPONENTS).map(register).collect::<Vec<_>>(), fastrand::Rng::with_seed(1));
+    app.insert_resource(Bytes(all.clone()));
     let mut few = || {
         let count = rng.usize(1..10);
         rng.choose_multiple(all.iter().copied(), count)

@@ -33,9 +33,10 @@ pub fn add(app: &mut App, scene: &str) {
 }
 
 pub fn results(world: &mut World) -> Vec<f32> {
+    let bytes = crate::components::results(world);
     let mut places = world.query::<&GlobalTransform>();
     let places = places.iter(world).flat_map(|it| it.translation().to_array());
-    places.chain(world.get_resource::<Total<0>>().map(|total| total.0)).collect()
+    places.chain(bytes).chain(world.get_resource::<Total<0>>().map(|total| total.0)).collect()
 }
 
 fn cubes(app: &mut App, cubes: usize) {
