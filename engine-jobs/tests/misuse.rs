@@ -1,9 +1,19 @@
 //! Programs that must not compile, each with the error that it must get.
+#![allow(unsafe_code)]
 
 use engine_jobs::{Cx, FiberMutex, FiberMutexGuard, Frame, FrameGraph, JobSystem, Task, Value};
 
 #[test]
 fn misuse_does_not_compile() {
+    // Errors quote the standard library if its source is installed, unless the last flag is given. The
+    // others are trybuild's own, which this variable replaces.
+    let flags =
+        "--verbose -Adead_code --diagnostic-width=140 -Ztranslate-remapped-path-to-local-path=no";
+    // SAFETY: this is the process's only test, so no other thread reads the environment.
+    unsafe {
+        std::env::set_var("CARGO_ENCODED_RUSTFLAGS", flags.replace(' ', "\x1f"));
+        std::env::set_var("RUSTC_BOOTSTRAP", "1");
+    }
     trybuild::TestCases::new().compile_fail("tests/misuse/*.rs");
 }
 

@@ -10,8 +10,10 @@ pub(super) fn of_this_thread() -> Option<[u64; 2]> {
         (libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) == 0).then_some(())?;
         let blocks = cfg_select! {
             any(target_os = "linux", target_os = "android") => {{
+                // The kernel's number, which `libc` lacks for Android.
+                const RUSAGE_THREAD: libc::c_int = 1;
                 let mut usage: libc::rusage = std::mem::zeroed();
-                (libc::getrusage(libc::RUSAGE_THREAD, &mut usage) == 0).then_some(usage.ru_nvcsw as u64)
+                (libc::getrusage(RUSAGE_THREAD, &mut usage) == 0).then_some(usage.ru_nvcsw as u64)
             }}
             _ => None,
         };
