@@ -60,6 +60,6 @@ fn main() -> Result<(), BoxError> {
 
     drop(jobs); // Each `spec.run()` now returns.
     let ended = threads.try_iter().filter_map(|thread| thread.join().ok()).count();
-    assert_eq!(ended, WORKERS, "the watchdog, and each worker but this thread");
+    assert_eq!(ended, 2 * WORKERS, "the watchdog, the background threads and the other workers");
     Ok(())
 }

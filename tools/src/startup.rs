@@ -1,12 +1,14 @@
 //! The flags with which a program starts its job system.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::RangedU64ValueParser;
-use engine_jobs::{Builder, JobSystem, Recorder};
+use engine_jobs::{Builder, Event, JobSystem, Observer, Recorder};
 
 /// `--record` keeps this many of the last frames, in rings of this size.
 const FRAMES_RECORDED: usize = 300;
@@ -38,7 +40,24 @@ pub struct Started {
     /// The system.
     pub jobs: JobSystem,
     record: Option<(Recorder, PathBuf)>,
-    is_traced: bool,
+    /// Only if Tracy was waited for.
+    waits: Option<Arc<Waits>>,
+}
+
+/// Counts the waits that have ended. A join that keeps its thread ends one with no switch.
+#[derive(Default)]
+struct Waits(AtomicU64);
+
+impl Observer for Waits {
+    fn is_listening(&self) -> bool {
+        false
+    }
+
+    fn on_event(&self, _: Option<usize>, event: &Event<'_>) {
+        if let Event::Resumed { .. } = event {
+            self.0.fetch_add(1, Relaxed);
+        }
+    }
 }
 
 impl Startup {
@@ -63,14 +82,15 @@ impl Startup {
             builder = builder.observer(recorder.clone());
             record = Some((recorder, path.clone()));
         }
-        let jobs = builder.build()?;
+        let waits = self.wait_for_tracy.then(Arc::<Waits>::default);
+        let jobs = waits.iter().cloned().fold(builder, Builder::observer).build()?;
         if self.wait_for_tracy {
             eprintln!("waiting for Tracy to connect");
             while !engine_jobs::profiler_connected() {
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
-        Ok(Started { jobs, record, is_traced: self.wait_for_tracy })
+        Ok(Started { jobs, record, waits })
     }
 }
 
@@ -78,9 +98,11 @@ impl Started {
     /// Saves the recording, and says on standard error what was traced. Background jobs that are still
     /// running then are not counted.
     pub fn finish(mut self) -> Result<()> {
-        if self.is_traced {
+        if let Some(waits) = self.waits.as_ref().map(|waits| waits.0.load(Relaxed)) {
             let engine_jobs::Stats { observed_jobs, switches, steals, .. } = self.jobs.stats();
-            eprintln!("traced {observed_jobs} jobs, {switches} switches and {steals} steals");
+            eprintln!(
+                "traced {observed_jobs} jobs, {waits} waits, {switches} switches and {steals} steals"
+            );
         }
         self.save_recording()
     }

@@ -16,6 +16,7 @@ use crate::base::name::JobName;
 
 static JOB: Location = Location::new(c"job", 0);
 static SWITCH: Location = Location::new(c"switch", 0x808080);
+static RESUME: Location = Location::new(c"resume", 0x808080);
 static STEAL: Location = Location::new(c"steal", 0xd08020);
 static WAIT: Location = Location::new(c"wait", 0xa03030);
 
@@ -129,7 +130,8 @@ impl Tracks {
     pub fn resume(&mut self, worker: usize, id: usize) {
         self.running = self.suspended.remove(&id).unwrap_or(Fiber { id, ..Fiber::default() });
         let fiber = &mut self.running;
-        match self.switch.take().map(|zone| zone.connection()) {
+        // A job that has kept its thread goes on with no switch. Only a zone can tell which viewer is there.
+        match self.switch.take().or_else(|| Zone::open(&RESUME)).map(|zone| zone.connection()) {
             None => fiber.place = Place::Unseen,
             Some(viewer) if fiber.place == Place::ThreadTrack(viewer) => {}
             Some(viewer) => {
