@@ -76,6 +76,8 @@ pub(crate) struct Fiber {
     /// The `Wait` that it is parked in, or null; and where it began that.
     pub(super) wait: AtomicPtr<()>,
     parked_at: Cell<MaybeUninit<Registers>>,
+    /// The stack pointer of its first call. A sanitizer may keep this struct elsewhere.
+    base: usize,
     /// Its own coroutine, once it `has_suspended`.
     pub(super) parked: UnsafeCell<MaybeUninit<Coroutine<Suspended>>>,
     pub(super) has_suspended: Cell<bool>,
@@ -103,6 +105,7 @@ impl Fiber {
             mark: u64::from_le_bytes(*b"ej:fiber"),
             wait: AtomicPtr::default(),
             parked_at: Cell::new(MaybeUninit::uninit()),
+            base: coroutine::stack_pointer(),
             parked: UnsafeCell::new(MaybeUninit::uninit()),
             has_suspended: Cell::new(false),
             yielder: yielder.into(),
@@ -124,8 +127,8 @@ impl Fiber {
     /// # Safety
     /// A snapshot has seen its wait, and still holds it there (W4).
     pub unsafe fn backtrace(&self) -> Backtrace {
-        // This struct is in the fiber's first call, and a guard lies between one stack and the next.
-        let is_base = |sp| (self.id()..self.id() + GUARD_BYTES).contains(&sp);
+        // A guard lies between one stack and the next.
+        let is_base = |sp| (self.base + 1..self.base + GUARD_BYTES).contains(&sp);
         // SAFETY: the caller's promise.
         unsafe { Backtrace::of(self.parked_at.get().assume_init(), is_base) }
     }
