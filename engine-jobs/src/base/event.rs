@@ -137,7 +137,7 @@ pub enum Event<'a> {
     },
     /// The running job's innermost part has ended, with the item before this index.
     PartEnded(usize),
-    /// The running fiber suspends.
+    /// The running fiber suspends, or waits in a join and keeps its thread. Only the first needs a switch.
     Suspended {
         /// The job that waits, unless it is unobserved or the caller waiting for its frame.
         job: Option<RunId>,

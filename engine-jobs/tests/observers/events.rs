@@ -19,7 +19,9 @@ struct Tally {
     open: HashSet<RunId>,
     names: Vec<String>,
     suspended: u64,
+    joins: u64,
     resumed: u64,
+    switches: u64,
     steals: u64,
     flights: Vec<(bool, u64)>,
 }
@@ -43,7 +45,11 @@ impl Observer for Tallying {
                 tally.names.push(name.to_string());
             }
             Event::Ended { job, .. } => assert!(tally.open.remove(&job)),
-            Event::Suspended { .. } => tally.suspended += 1,
+            Event::Suspended { awaited, .. } => {
+                tally.suspended += 1;
+                tally.joins += u64::from(awaited == "its children");
+            }
+            Event::Switching => tally.switches += 1,
             Event::Resumed { .. } => tally.resumed += 1,
             Event::Stole(_) => tally.steals += 1,
             Event::FlightStarted(frame) => tally.flights.push((true, frame)),
@@ -74,9 +80,11 @@ check!(fn every_job_wait_and_steal_is_told_batched_or_not(builder: Builder in AN
     assert_eq!([runs_of("tiny"), runs_of("parent"), runs_of("broken")], [30 * 500, 30 * 11, 30]);
     assert_eq!(tally.open, HashSet::new());
     assert_eq!(
-        [tally.names.len() as u64, tally.suspended, tally.resumed, tally.steals],
-        [stats.observed_jobs, stats.switches, stats.switches, stats.steals]
+        [tally.names.len() as u64, tally.switches, tally.steals, tally.resumed],
+        [stats.observed_jobs, stats.switches, stats.steals, tally.suspended]
     );
+    // Every wait ends with a switch, except for a join that has kept its thread.
+    assert!((tally.suspended - tally.joins..=tally.suspended).contains(&stats.switches));
 });
 
 check!(fn jobs_are_not_told_while_nobody_listens(builder: Builder in ANY) {
