@@ -34,6 +34,7 @@ pub struct Record {
     /// When the first frame began, and the latest.
     starts: Option<(Instant, Instant)>,
     cpu_since: Option<ProcessTime>,
+    on_start: fn(),
 }
 
 impl Record {
@@ -50,6 +51,7 @@ impl Record {
             return false;
         }
         if number == self.timed.start {
+            (self.on_start)();
             self.cpu_since = Some(ProcessTime::now());
         }
         let now = Instant::now();
@@ -92,8 +94,17 @@ impl Stopwatch {
     pub fn recording(timed: Range<u64>, pace: Pace) -> Self {
         let times = Vec::with_capacity(timed.clone().count());
         let (cpu, starts, cpu_since) = Default::default();
-        let record = Box::new(Record { times, cpu, timed, pace, starts, cpu_since });
+        let record =
+            Box::new(Record { times, cpu, timed, pace, starts, cpu_since, on_start: || () });
         Self { stage: Stage::Recording(record), frames: 0, batch_end: 0 }
+    }
+
+    /// Has a recording call `hook` before its first timed frame.
+    pub fn when_timing_starts(mut self, hook: fn()) -> Self {
+        if let Stage::Recording(record) = &mut self.stage {
+            record.on_start = hook;
+        }
+        self
     }
 
     /// Whether to run another frame.

@@ -109,7 +109,8 @@ pub fn lay_out(workload: &Workload, rounds: impl Fn(&Job) -> u64) -> (Vec<Node>,
     (nodes, Work::new(bodies))
 }
 
-pub(crate) fn leak<T>(value: T) -> &'static T {
+/// Makes `value` last as long as the process.
+pub fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 
@@ -134,6 +135,11 @@ impl Phases {
             (rounds, Vec::from_iter(before.map(|phase| phase * WAITERS..(phase + 1) * WAITERS)))
         };
         Self { work: Work::new((0..PHASES * WAITERS).map(body)), arrivals: CachePadded::default() }
+    }
+
+    /// Changes the bodies.
+    pub fn map(self, change: impl FnOnce(Work) -> Work) -> Self {
+        Self { work: change(self.work), ..self }
     }
 
     /// Runs a job's body for a phase. The last job to arrive gets `true`, and must set the

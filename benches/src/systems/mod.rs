@@ -11,7 +11,7 @@ mod cpp;
 #[cfg(feature = "all-peers")]
 mod may;
 pub mod ours;
-mod rayon;
+pub mod rayon;
 mod serial;
 #[cfg(feature = "all-peers")]
 mod tasks;

@@ -17,6 +17,7 @@ use crate::work::{Particles, Work};
 
 const NAME: &str = "rayon";
 
+/// Sets up a pool for `case`, once for each way of running it.
 pub fn entrants(case: &Case) -> Result<Vec<Entrant<'_>>> {
     let pool = || ThreadPoolBuilder::new().num_threads(case.workers).build().map(Rc::new);
     Ok(vec![match case.task {
