@@ -17,10 +17,13 @@ pub struct Trial {
     pub cores: usize,
     /// How long a cache line takes from one core to another.
     pub transfer_ns: u64,
+    /// In each frame, a job's cost is off by up to this many percent, either way.
+    #[serde(default)]
+    pub jitter: u64,
 }
 
 /// What a trial gave.
-#[derive(Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Outcome {
     /// The median frame.
     pub frame_ns: f64,
@@ -28,4 +31,8 @@ pub struct Outcome {
     pub cpu_ns: f64,
     /// How long all cores waited for cache lines in each frame, by offset in the executable.
     pub stalls: Vec<(u64, f64)>,
+    /// Threads woken in each frame.
+    pub wakes: f64,
+    /// Calls of `membarrier` in each frame.
+    pub barriers: f64,
 }

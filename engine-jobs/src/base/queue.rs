@@ -22,6 +22,12 @@ const MOST_OFFERED: usize = 63;
 /// Siblings are offered several to an entry, up to this many, since each steal costs cache misses.
 const MOST_IN_AN_ENTRY: usize = 32;
 
+/// How much of a run of siblings to offer in one entry. Its value is the divisor.
+pub(crate) enum Share {
+    All = 1,
+    Half = 2,
+}
+
 /// What a queue holds.
 pub(crate) trait Queued: Linked {
     /// Equal for siblings, which are likely to be of one size.
@@ -103,6 +109,11 @@ impl<T: Queued> Queue<T> {
     }
 
     #[inline]
+    pub fn offers(&self) -> usize {
+        self.offered.len()
+    }
+
+    #[inline]
     pub fn offer_is_short(&self) -> bool {
         self.offered.len() < self.most_offered
     }
@@ -118,13 +129,15 @@ impl<T: Queued> Queue<T> {
     }
 
     /// Offers the oldest hidden job, if there is one, with a share of the siblings next to it.
-    pub fn offer_one(&self) -> bool {
+    pub fn offer_oldest(&self, share: Share) -> bool {
+        let share = share as usize;
         let oldest = self.with_hidden(|jobs| {
             // SAFETY: queued jobs are valid.
-            let mut groups = jobs.iter().map(|job| unsafe { T::group(job) });
-            let first = groups.next()?;
-            let siblings = groups.take(2 * MOST_IN_AN_ENTRY).take_while(|&f| f == first).count();
-            let oldest = jobs.detach_front((siblings / 2).max(1));
+            let mut groups = jobs.iter().map(|job| unsafe { T::group(job) }).peekable();
+            let first = *groups.peek()?;
+            let siblings =
+                groups.take(share * MOST_IN_AN_ENTRY).take_while(|&f| f == first).count();
+            let oldest = jobs.detach_front((siblings / share).max(1));
             self.oldest_changed(jobs);
             oldest
         });

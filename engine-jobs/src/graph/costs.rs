@@ -22,6 +22,14 @@ const FEWEST_TIMINGS: usize = 32;
 const TIMINGS_TO_FORGET_A_WAIT: u8 = 8;
 /// About what a frame loses when a batch has to be rescued.
 pub(super) const RESCUE: u64 = 50_000;
+/// A timing is a spike if it is this long, and this many times the usual.
+const LEAST_SPIKE: u32 = 200_000;
+const SPIKE_FACTOR: u32 = 4;
+/// Plans allow for a job's spikes while they come within this many timings of each other. One alone
+/// may only be a thread that lost its core.
+const TIMINGS_BETWEEN_SPIKES: u8 = 100;
+/// Spikes are kept in units of so many nanoseconds, to save memory.
+const SPIKE_UNIT: u32 = 1 << 15;
 
 const NO_SAMPLE: u32 = 0;
 const SUSPENDED: u32 = 1 << 31;
@@ -46,38 +54,78 @@ static CLOCK: LazyLock<Duration> = LazyLock::new(|| {
     *timings.select_nth_unstable(50).1
 });
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Estimate {
     nanos: u32,
     last_sample: u32,
     waits: u8,
+    last_spike: u16,
+    /// Goes up with each spike, and down with every other timing.
+    spikiness: u8,
 }
 
 /// What a plan assumes about a job.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Cost {
+    /// What it usually takes.
     pub nanos: u32,
     pub waits: bool,
+    /// What it sometimes takes, or zero.
+    spike: u16,
 }
 
 impl Cost {
     pub fn of(time: Duration) -> Self {
         Self {
             nanos: time.as_nanos().clamp(LEAST.into(), (!SUSPENDED).into()) as u32,
-            waits: false,
+            ..Self::default()
         }
+    }
+
+    /// What a plan allows for it. Workers that steal make up for too much at little cost, but a job that
+    /// was given too little has started too late, or on a thread that was needed.
+    #[inline]
+    pub fn allowance(self) -> u64 {
+        self.nanos.max(u32::from(self.spike) * SPIKE_UNIT).into()
     }
 }
 
 impl Estimate {
     fn cost(self) -> Cost {
-        Cost { nanos: self.nanos, waits: self.waits > 0 }
+        let spike = if self.spikiness > TIMINGS_BETWEEN_SPIKES { self.last_spike } else { 0 };
+        Cost { nanos: self.nanos, waits: self.waits > 0, spike }
+    }
+
+    fn after_timing(self, nanos: u32, has_waited: bool, frame: u32) -> Self {
+        let (least, most) = (self.nanos.min(self.last_sample), self.nanos.max(self.last_sample));
+        let is_spike = frame >= WARM_UP_FRAMES
+            && !has_waited
+            && nanos >= LEAST_SPIKE.max(self.nanos.saturating_mul(SPIKE_FACTOR));
+        Self {
+            nanos: match frame {
+                0 => nanos,
+                1..WARM_UP_FRAMES => nanos.min(self.nanos),
+                // The median of three, so that one interrupted run changes nothing.
+                _ => nanos.clamp(least, most),
+            },
+            last_sample: nanos,
+            waits: if has_waited { TIMINGS_TO_FORGET_A_WAIT } else { self.waits.saturating_sub(1) },
+            last_spike: if is_spike { (nanos / SPIKE_UNIT) as u16 } else { self.last_spike },
+            spikiness: match is_spike {
+                true => self.spikiness.saturating_add(TIMINGS_BETWEEN_SPIKES),
+                false => self.spikiness.saturating_sub(1),
+            },
+        }
     }
 
     /// How far the plan is off for this job, leaving out the clock's noise.
     fn error(self, planned: Cost) -> u64 {
         let off = self.nanos.abs_diff(planned.nanos).saturating_sub(8 + planned.nanos / 16);
-        u64::from(off) + if planned.waits == self.cost().waits { 0 } else { RESCUE }
+        let Cost { waits, spike, .. } = self.cost();
+        let spike_off = spike.abs_diff(planned.spike).saturating_sub(planned.spike / 2);
+        u64::from(off)
+            + u64::from(spike_off) * u64::from(SPIKE_UNIT)
+            + if planned.waits == waits { 0 } else { RESCUE }
     }
 }
 
@@ -106,7 +154,8 @@ impl Costs {
         }
         let unknown = || (UNKNOWN_FRAME / jobs as u64).clamp(LEAST.into(), LONGEST_UNKNOWN);
         let nanos = self.total.checked_div(self.estimates.len() as u64).unwrap_or_else(unknown);
-        let average = Estimate { nanos: nanos as u32, last_sample: nanos as u32, waits: 0 };
+        let average =
+            Estimate { nanos: nanos as u32, last_sample: nanos as u32, ..Default::default() };
         if jobs > 2 * self.estimates.len() {
             self.frames = 0;
         }
@@ -167,27 +216,35 @@ impl Costs {
             if sample == NO_SAMPLE {
                 continue;
             }
-            let (old, nanos) = (self.estimates[job as usize], sample & !SUSPENDED);
-            let new = Estimate {
-                nanos: match self.frames {
-                    0 => nanos,
-                    1..WARM_UP_FRAMES => nanos.min(old.nanos),
-                    // The median of three, so that one interrupted run changes nothing.
-                    _ => {
-                        nanos.clamp(old.nanos.min(old.last_sample), old.nanos.max(old.last_sample))
-                    }
-                },
-                last_sample: nanos,
-                waits: match sample & SUSPENDED {
-                    0 => old.waits.saturating_sub(1),
-                    _ => TIMINGS_TO_FORGET_A_WAIT,
-                },
-            };
+            let old = self.estimates[job as usize];
+            let new = old.after_timing(sample & !SUSPENDED, sample & SUSPENDED != 0, self.frames);
             let planned = self.planned[job as usize];
             self.total = self.total + u64::from(new.nanos) - u64::from(old.nanos);
             self.error = self.error + new.error(planned) - old.error(planned);
             self.estimates[job as usize] = new;
         }
         self.frames = self.frames.saturating_add(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spike_is_allowed_for_only_while_it_recurs() {
+        let allowances = |is_long: fn(u32) -> bool| {
+            let mut estimate = Estimate::default();
+            Vec::from_iter((0..400).map(|frame| {
+                let nanos = if is_long(frame) { 200 * SPIKE_UNIT } else { 1000 };
+                estimate = estimate.after_timing(nanos, false, frame);
+                assert_eq!(estimate.cost().nanos, 1000);
+                estimate.cost().allowance()
+            }))
+        };
+        assert_eq!(allowances(|frame| frame % 150 == 10), [1000; 400]);
+        let for_a_while = allowances(|frame| frame % 6 == 5 && frame < 100);
+        assert_eq!(for_a_while[11..200], [u64::from(200 * SPIKE_UNIT); 189]);
+        assert_eq!(for_a_while[300..], [1000; 100]);
     }
 }

@@ -1,6 +1,7 @@
 //! The edges between the batches of a plan that is being made.
 
 use super::adjacency::empty;
+use super::chains::Chains;
 use super::plan::{Plan, Room, YieldPolicy};
 use super::topology::Topology;
 use crate::worker::Placement;
@@ -12,10 +13,15 @@ pub(super) struct BatchEdges {
     ancestors: Vec<u64>,
     /// For each batch, the last one that was found to need it from further off than that.
     needed_by: Vec<u32>,
+    chains: Chains,
+    /// Whether the edges come from `chains`.
+    pub is_chained: bool,
 }
 
 impl BatchEdges {
-    pub fn reset(&mut self, room: Room) {
+    pub fn reset(&mut self, room: Room, workers: usize) {
+        self.is_chained = false;
+        self.chains.reset(room, workers);
         empty(&mut self.edges, room.links);
         empty(&mut self.ancestors, room.batches);
         empty(&mut self.needed_by, room.batches);
@@ -26,7 +32,7 @@ impl BatchEdges {
         self.edges.iter().copied()
     }
 
-    /// Ends the open batch and gives it its edges, leaving out those that its others imply nearby.
+    /// Ends the open batch and gives it its edges, leaving out those that its others imply.
     pub fn close_batch(
         &mut self,
         topology: &Topology,
@@ -35,6 +41,17 @@ impl BatchEdges {
         yield_policy: YieldPolicy,
     ) {
         let (batch, edges_before) = (plan.batches.len() as u32, self.edges.len());
+        if self.is_chained {
+            let follow = |earlier| self.edges.push([earlier, batch]);
+            self.chains.add(topology, plan, placement.worker.into(), follow);
+        } else {
+            self.link_to_parents(topology, plan, batch);
+        }
+        plan.close_batch(placement, (self.edges.len() - edges_before) as u32, yield_policy);
+    }
+
+    /// It finds only those implied edges that are short.
+    fn link_to_parents(&mut self, topology: &Topology, plan: &Plan, batch: u32) {
         // Bit `n` stands for the batch `n` before this one.
         let mut near = 0u64;
         for run in plan.open_batch().chunk_by(|&a, &b| a + 1 == b) {
@@ -57,6 +74,5 @@ impl BatchEdges {
         }
         self.ancestors.push(ancestors);
         self.needed_by.push(0);
-        plan.close_batch(placement, (self.edges.len() - edges_before) as u32, yield_policy);
     }
 }

@@ -4,6 +4,7 @@
 
 pub(crate) mod access;
 mod adjacency;
+mod chains;
 mod closures;
 mod costs;
 mod declare;

@@ -23,7 +23,8 @@ impl Room {
         let jobs = topology.priority.len();
         let batches = jobs.min(JOBS_WITH_FULL_ROOM + jobs / JOBS_PER_BATCH);
         let links = topology.edge_room as u64 * batches as u64 / jobs.max(1) as u64;
-        Self { batches, links: links as usize }
+        // A chained batch has one edge more than its jobs need.
+        Self { batches, links: links as usize + batches }
     }
 }
 
@@ -60,6 +61,8 @@ impl Batch {
 pub(super) struct Plan {
     pub order: Vec<u32>,
     pub is_in_declared_order: bool,
+    /// Whether each batch also waits for the one before it on its worker.
+    pub is_chained: bool,
     pub batches: Vec<Batch>,
     /// For each job.
     pub batch_of: Vec<u32>,
@@ -118,7 +121,8 @@ impl Plan {
 
     /// Ends the plan, given the edges between its batches in the order of their targets.
     pub fn link(&mut self, edges: impl Iterator<Item = [u32; 2]> + Clone) {
-        (self.is_in_declared_order, self.longest_gap) = (self.order.is_sorted(), 0);
+        self.is_in_declared_order = self.order.is_sorted();
+        (self.is_chained, self.longest_gap) = (false, 0);
         let start = self.batches.len() as u32;
         let roots = (0..start).filter(|&batch| self.batches[batch as usize].needs == 0);
         let edges = edges.chain(roots.map(|root| [start, root]));

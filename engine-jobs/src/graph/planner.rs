@@ -37,6 +37,9 @@ const PATH_RESOLUTION: u64 = 1024;
 /// While each worker has this many times the longest path left to do, order matters little to the
 /// frame's length, and caches decide.
 const PLENTY_OF_WORK: u64 = 4;
+/// An edge between batches moves a cache line. With less work than this for each edge of the graph,
+/// chaining the batches saves more than it loses to jobs that take longer than planned.
+const NANOS_TO_BEAR_AN_EDGE: u64 = 400;
 
 #[derive(Clone, Copy)]
 pub(super) struct Problem<'a> {
@@ -49,7 +52,7 @@ pub(super) struct Problem<'a> {
 
 impl Problem<'_> {
     pub fn nanos(&self, job: u32) -> u64 {
-        self.costs[job as usize].nanos.into()
+        self.costs[job as usize].allowance()
     }
 
     fn has_waits(&self) -> bool {
@@ -59,6 +62,13 @@ impl Problem<'_> {
     /// Whether no job waits or is tied.
     pub fn is_plain(&self) -> bool {
         !self.has_waits() && self.homes.iter().fold(true, |all, home| all & home.is_none())
+    }
+
+    /// A job that is long, or waits, may be late by too much to have a chain wait for it.
+    fn suits_chains(&self, total: u64) -> bool {
+        self.topology.before.edge_count() as u64 * NANOS_TO_BEAR_AN_EDGE > total
+            && self.costs.iter().all(|cost| cost.allowance() <= LONGEST_BATCH)
+            && self.is_plain()
     }
 
     /// Makes `plan` one batch, unless that would hold jobs back or put them on the wrong worker.
@@ -179,7 +189,7 @@ impl Planner {
         empty(&mut self.free_workers, problem.workers);
         self.running.clear();
         self.running.reserve(problem.workers);
-        self.links.reset(room);
+        self.links.reset(room, problem.workers);
         empty(&mut self.ends, room.batches);
     }
 
@@ -189,8 +199,9 @@ impl Planner {
         self.reserve(problem);
         self.free_workers.extend((0..problem.workers as u16).rev());
         (self.just_ended, self.kept_free, self.longest_gap) = (0, None, 0);
-        self.total = problem.costs.iter().map(|cost| u64::from(cost.nanos)).sum();
+        self.total = problem.costs.iter().map(|cost| cost.allowance()).sum();
         self.unplaced = self.total;
+        self.links.is_chained = problem.suits_chains(self.total);
         (self.unranked, self.horizon, self.now) =
             (problem.costs.len(), self.total / problem.workers as u64, 0);
     }
@@ -223,6 +234,7 @@ impl Planner {
                 let margin = 2 * HANDOVER + BATCH_OVERHEAD * plan.batches.len() as u64 / 4;
                 if self.total > self.now + margin || !problem.try_serial(plan) {
                     plan.link(self.links.edges());
+                    plan.is_chained = self.links.is_chained;
                     // Whichever of them is idle at the end may be the caller, who must end the frame.
                     (0..problem.workers as u16).for_each(|worker| self.note_needed(worker));
                     plan.longest_gap = (self.longest_gap * 5 / 4 / 1000) as u32;

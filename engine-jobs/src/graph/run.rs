@@ -31,20 +31,29 @@ use crate::worker::{
     Activation, Awaited, FrameRunner, JoinGroup, Latch, Named, Placement, Search, Worker,
 };
 
-/// Cursors this many words apart are in cache lines of their own.
-const WIDEST_STRIDE: usize = 16;
+/// Batches whose progress is this far apart have it in cache lines of their own.
+const WIDEST_STRIDE: usize = 8;
+/// So many batches for each worker get that much room. More are crowded, but then each is long.
+const SPREAD_BATCHES: usize = 128;
+
+#[derive(Default)]
+struct BatchProgress {
+    /// The frame's stamp plus the position of the job that it is on.
+    cursor: AtomicU64,
+    /// How many of the batches that it needs have ended. The last one clears it.
+    arrived: AtomicU32,
+}
 
 /// The words that workers write during a frame. None needs resetting between frames.
 #[derive(Default)]
 pub(super) struct Progress {
-    /// For each batch, how many of those that it needs have ended. The last one clears it.
-    arrived: Vec<AtomicU32>,
-    /// For each batch, the frame's stamp plus the position of the job that it is on.
-    cursors: Vec<AtomicU64>,
+    batches: Vec<BatchProgress>,
+    /// How many batches there is room for.
+    room: usize,
     /// The frame's number, in the upper half.
     stamp: u64,
-    /// How far apart the cursors of the plan in use are.
-    cursor_stride: usize,
+    /// How far apart in `batches` those of the plan in use are.
+    stride: usize,
     /// What observers know the graph by.
     pub graph_id: u64,
     pub job_states: JobStates,
@@ -56,13 +65,12 @@ pub(super) struct Progress {
 
 impl Progress {
     /// Makes room for a plan of `batches`.
-    pub fn fit(&mut self, shape: &Shape, batches: usize, is_nested: bool) {
-        let batches = batches.max(self.arrived.len());
+    pub fn fit(&mut self, shape: &Shape, batches: usize, workers: usize, is_nested: bool) {
+        let batches = batches.max(self.room);
+        let spread = WIDEST_STRIDE * batches.min(SPREAD_BATCHES * workers);
+        self.room = batches;
         self.pending.resize_with(shape.gates.len(), Default::default);
-        self.arrived.resize_with(batches, Default::default);
-        // A few batches get room to spread out; many are crowded, but then each is long.
-        let cursors = batches.max(WIDEST_STRIDE * batches.min(256));
-        self.cursors.resize_with(cursors, Default::default);
+        self.batches.resize_with(batches.max(spread), Default::default);
         self.job_states.resize(shape.len(), batches);
         if is_nested {
             self.children.resize_with(batches, BatchChild::new);
@@ -70,9 +78,9 @@ impl Progress {
     }
 
     pub fn next_frame(&mut self, plan: &Plan) {
-        self.cursor_stride = (self.cursors.len() / plan.batches.len().max(1)).min(WIDEST_STRIDE);
+        self.stride = (self.batches.len() / plan.batches.len().max(1)).min(WIDEST_STRIDE);
         self.stamp = self.stamp.checked_add(1 << 32).unwrap_or_else(|| {
-            self.cursors.fill_with(Default::default);
+            self.batches.fill_with(Default::default);
             1 << 32
         });
     }
@@ -191,7 +199,8 @@ impl Run<'_> {
             error: Mutex::new(None),
             group: JoinGroup::of_frame(cx.fiber(), plan.sinks + 1, is_nested).into(),
         };
-        let hides_work = plan.batches.len() < plan.order.len() && !topology.is_chain;
+        let hides_work =
+            (plan.is_chained || plan.batches.len() < plan.order.len()) && !topology.is_chain;
         let start = || {
             let mut local = WorkerRun::new(worker);
             plan.roots().iter().for_each(|&batch| run.make_ready(&mut local, batch as usize));
@@ -214,7 +223,7 @@ impl Run<'_> {
                 let left = -(start() as isize);
                 worker.await_own_frame(|| wait(Awaited::Frame, left));
             };
-            let shape = (progress.arrived.len(), plan.longest_gap);
+            let shape = (progress.room, plan.longest_gap);
             // SAFETY: a system makes one call at a time, and every job's panic is caught.
             unsafe { worker.as_own_frame(&run, shape, || worker.watching(&run, hides_work, own)) };
         }
@@ -235,14 +244,14 @@ impl Run<'_> {
     }
 
     #[inline]
-    fn cursor(&self, batch: usize) -> &AtomicU64 {
-        &self.progress.cursors[batch * self.progress.cursor_stride]
+    fn progress_of(&self, batch: usize) -> &BatchProgress {
+        &self.progress.batches[batch * self.progress.stride]
     }
 
     /// The position that `batch` has reached, if it has started. The jobs before it are done.
     #[inline]
     pub fn position(&self, batch: usize) -> Option<usize> {
-        let cursor = self.cursor(batch).load(Acquire);
+        let cursor = self.progress_of(batch).cursor.load(Acquire);
         cursor.checked_sub(self.progress.stamp).map(|position| position as usize)
     }
 
@@ -328,7 +337,7 @@ impl Run<'_> {
 
     fn follow_plan(&self, cx: &Cx, batch: usize, start: usize) -> Result<(), Stop> {
         let end = self.plan.batches[batch].end as usize;
-        let cursor = self.cursor(batch);
+        let cursor = &self.progress_of(batch).cursor;
         let arrive_at =
             |position| match self.arrive_at(cursor, self.progress.stamp + position as u64) {
                 true => Ok(()),
@@ -444,7 +453,7 @@ impl Run<'_> {
         local.worker.counts().jobs.bump();
         local.sinks += usize::from(after.is_empty());
         for next in after.iter().map(|&next| next as usize) {
-            let (needs, arrived) = (self.plan.batches[next].needs, &self.progress.arrived[next]);
+            let (needs, arrived) = (self.plan.batches[next].needs, &self.progress_of(next).arrived);
             if needs > 1 {
                 if arrived.fetch_add(1, AcqRel) + 1 < needs {
                     continue;

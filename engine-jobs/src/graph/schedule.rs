@@ -130,7 +130,7 @@ impl Schedule {
         pool.limits.shuffle.inspect(|&seed| self.shuffle(seed));
         let window = if learns { self.costs.window(self.workers) } else { 0..0 };
         let batches = self.plan.batches.len().max(Room::of(&self.topology).batches);
-        self.progress.fit(&declared.shape, batches, caller.is_nested);
+        self.progress.fit(&declared.shape, batches, self.workers, caller.is_nested);
         self.progress.next_frame(&self.plan);
         let Self { topology, plan, progress, costs, homes, .. } = &*self;
         let inputs = Inputs { declared, topology, plan, progress, homes, samples: &costs.samples };

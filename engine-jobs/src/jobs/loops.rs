@@ -4,41 +4,48 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::grain::Grain;
 use super::pieces;
+use super::short_loop::Blocks;
 use crate::base::spans::{self, Span};
 use crate::context::Cx;
 
-/// How far a piece has got. Its job stops writing this before any other job reads it.
-struct Position(Cell<usize>);
+/// What is left of a block. Its job stops writing this before any other job reads it.
+struct Rest {
+    start: Cell<usize>,
+    end: Cell<usize>,
+}
 
 // SAFETY: as above: the reader is queued while the writer is suspended in its last item.
-unsafe impl Sync for Position {}
+unsafe impl Sync for Rest {}
 
-/// Runs one piece item by item. If an item waits, the later ones go on without it.
+/// Runs blocks item by item. If an item waits, the later ones of its block go on without it, and this
+/// returns when they have ended.
 #[inline(never)]
-fn each_item<T, F>(cx: &Cx, items: Items<T>, range: Range<usize>, body: &F, span: Option<&Span>)
+fn each_item<T, F>(cx: &Cx, items: Items<T>, blocks: &Blocks<'_>, body: &F, span: Option<&Span>)
 where
     T: Send,
     F: Fn(&Cx, usize, *mut T) + Sync,
 {
-    let (next, end) = (&Position(Cell::new(range.start)), range.end);
+    let rest = &Rest { start: Cell::new(0), end: Cell::new(0) };
     cx.with_rest_if_suspended(
         |released| {
-            for index in range {
-                next.0.set(index + 1);
-                body(cx, index, items.at(index));
-                if released.get() {
-                    break;
+            for block in blocks {
+                rest.end.set(block.end);
+                for index in block {
+                    rest.start.set(index + 1);
+                    body(cx, index, items.at(index));
+                    if released.get() {
+                        return;
+                    }
                 }
             }
         },
         move |cx| {
-            let (next, one_by_one) = (next, Grain { items: 1, worth_sharing: true });
-            let each = |cx: &Cx, rest: Range<usize>, _: Option<&Span>| {
-                rest.for_each(|index| body(cx, index, items.at(index)))
+            let rest = rest;
+            let each = |cx: &Cx, blocks: &Blocks<'_>, _: Option<&Span>| {
+                blocks.flatten().for_each(|index| body(cx, index, items.at(index)))
             };
-            spans::inside(span, || pieces::run_at(cx, next.0.get()..end, one_by_one, &each));
+            spans::inside(span, || pieces::run_at(cx, rest.start.get()..rest.end.get(), 1, &each));
         },
     );
 }
@@ -99,7 +106,7 @@ impl Cx {
         range: Range<usize>,
         body: impl Fn(&Cx, usize, *mut T) + Sync,
     ) {
-        pieces::run(self, range, |cx, piece, span| each_item(cx, items, piece, &body, span));
+        pieces::run(self, range, |cx, blocks, span| each_item(cx, items, blocks, &body, span));
     }
 
     /// Cuts `items` into chunks and calls `body` with each one and the index of its first item, in
@@ -122,11 +129,13 @@ impl Cx {
         body: impl Fn(&Cx, usize, &mut [T]) + Sync,
     ) {
         let (range, items) = (0..items.len(), Items(items.as_mut_ptr()));
-        pieces::run(self, range, |cx, piece, _| {
-            // SAFETY: the pieces are disjoint parts of the borrowed slice.
-            let chunk =
-                unsafe { std::slice::from_raw_parts_mut(items.at(piece.start), piece.len()) };
-            body(cx, piece.start, chunk);
+        pieces::run(self, range, |cx, blocks, _| {
+            for block in blocks {
+                // SAFETY: the blocks are disjoint parts of the borrowed slice.
+                let chunk =
+                    unsafe { std::slice::from_raw_parts_mut(items.at(block.start), block.len()) };
+                body(cx, block.start, chunk);
+            }
         });
     }
 }

@@ -15,6 +15,7 @@ mod pieces;
 mod reduce;
 mod scope;
 mod scratch;
+pub(crate) mod short_loop;
 mod sort;
 mod spawner;
 mod task;

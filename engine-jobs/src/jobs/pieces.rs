@@ -9,13 +9,14 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use super::grain::Grain;
+use super::short_loop::{Blocks, Split};
 use crate::base::slots::Class;
 use crate::base::spans::{self, Span};
 use crate::context::Cx;
 use crate::worker::{Job, JobRef, JoinGroup, Latch, Park, Worker};
 
-/// It is given the span that the loop's children inherit.
-type Body<'a> = dyn Fn(&Cx, Range<usize>, Option<&Span>) + Sync + 'a;
+/// It runs at least one of the blocks, and is given the span that the loop's children inherit.
+type Body<'a> = dyn Fn(&Cx, &Blocks<'_>, Option<&Span>) + Sync + 'a;
 
 #[repr(C)]
 struct Loop<'a> {
@@ -25,8 +26,7 @@ struct Loop<'a> {
     span: Option<Span>,
     items: Range<usize>,
     /// How many items each piece has, but for the last.
-    grain: Grain,
-    home: usize,
+    grain: usize,
 }
 
 #[repr(C)]
@@ -39,7 +39,7 @@ const CLASS: Class = Class::of::<Queued>();
 
 /// Calls `body` on pieces of `items`, of a size that it learns.
 #[inline]
-pub(super) fn run<F: Fn(&Cx, Range<usize>, Option<&Span>) + Sync>(
+pub(super) fn run<F: Fn(&Cx, &Blocks<'_>, Option<&Span>) + Sync>(
     cx: &Cx,
     items: Range<usize>,
     body: F,
@@ -50,26 +50,57 @@ pub(super) fn run<F: Fn(&Cx, Range<usize>, Option<&Span>) + Sync>(
         let site = call::<F> as *const () as usize;
         let id = std::ptr::from_ref(&body).addr();
         Grain::with_learned(&cx.0, (site, id), items.len(), |grain| {
-            run_at(cx, items, grain, &body)
+            match grain.worth_sharing || grain.items == items.len() {
+                true => run_at(cx, items, grain.items, &body),
+                false => run_short(cx, items, grain.items, &body),
+            }
         });
     }
 }
 
-fn call<F: Fn(&Cx, Range<usize>, Option<&Span>)>(body: &F, cx: &Cx, items: Range<usize>) {
-    body(cx, items, None);
+fn call<F: Fn(&Cx, &Blocks<'_>, Option<&Span>)>(body: &F, cx: &Cx, items: Range<usize>) {
+    body(cx, &Blocks::one(items), None);
 }
 
-pub(super) fn run_at(cx: &Cx, items: Range<usize>, mut grain: Grain, body: &Body<'_>) {
+#[inline]
+fn run_piece(cx: &Cx, items: Range<usize>, body: &Body<'_>, span: Option<&Span>) {
+    cx.0.counts().jobs.bump();
+    let _part = cx.0.part(std::ptr::from_ref(body).addr(), items.clone());
+    body(cx, &Blocks::one(items), span);
+}
+
+/// Observers are told of each block, so for them one is a whole piece of `grain` items.
+fn run_short(cx: &Cx, items: Range<usize>, grain: usize, body: &Body<'_>) {
+    let (split, span, home) = (Split::new(&items), spans::current(), cx.worker());
+    let first = |cx: &Cx| {
+        let is_observed = cx.fiber().is_observed.get();
+        let blocks = Blocks::up_to(&split, items, if is_observed { grain } else { 1 });
+        if is_observed {
+            blocks.for_each(|block| run_piece(cx, block, body, span.as_ref()));
+        }
+        while !blocks.is_empty() {
+            body(cx, &blocks, span.as_ref());
+        }
+        cx.0.counts().jobs.bump();
+    };
+    cx.fork(false, false, first, |cx| {
+        let rest = split.take_rest(|| cx.worker() != home);
+        if !rest.is_empty() {
+            let fine = Grain::fine(rest.len(), cx.0.pool().limits.workers);
+            spans::inside(span.as_ref(), || run_at(cx, rest, fine.items, body));
+        }
+    });
+}
+
+/// Calls `body` on pieces of about `grain` items.
+pub(super) fn run_at(cx: &Cx, items: Range<usize>, grain: usize, body: &Body<'_>) {
     let (worker, span) = (&cx.0, spans::current());
     // Whole vectors and whole cache lines, where there is enough to round.
-    if grain.items >= 32 {
-        grain.items = grain.items.saturating_add(15) & !15;
-    }
-    let pieces = items.len().div_ceil(grain.items);
-    let this =
-        Loop { group: JoinGroup::new(cx.fiber()), body, span, items, grain, home: worker.index() };
+    let grain = if grain >= 32 { grain.saturating_add(15) & !15 } else { grain };
+    let pieces = items.len().div_ceil(grain);
+    let this = Loop { group: JoinGroup::new(cx.fiber()), body, span, items, grain };
     let mut done = 0;
-    this.group.catch(worker, || worker.with_room(|| this.run(worker, 0..pieces, &mut done, false)));
+    this.group.catch(worker, || worker.with_room(|| this.run(worker, 0..pieces, &mut done)));
     match pieces - done {
         0 => this.group.finish(worker),
         left => worker.join(&this.group, left as isize, None),
@@ -79,7 +110,7 @@ pub(super) fn run_at(cx: &Cx, items: Range<usize>, mut grain: Grain, body: &Body
 impl Loop<'_> {
     /// Runs `pieces`, except for those that are stolen meanwhile. Each is added to `done` as it starts.
     #[inline(always)]
-    fn run(&self, worker: &Worker, mut pieces: Range<usize>, done: &mut usize, is_misjudged: bool) {
+    fn run(&self, worker: &Worker, mut pieces: Range<usize>, done: &mut usize) {
         loop {
             // During a panic nothing is queued, since the caller could not switch to reach it (W5).
             while pieces.len() > 1
@@ -96,37 +127,21 @@ impl Loop<'_> {
                     });
                     JobRef::new(slot.cast())
                 };
-                if self.grain.worth_sharing { worker.push(job) } else { worker.push_quietly(job) }
+                worker.push(job);
             }
             *done += pieces.len();
-            self.run_body(Cx::of(worker), pieces, is_misjudged);
-            let Some(next) = worker.take_back_child(&self.group, !self.grain.worth_sharing) else {
-                return;
-            };
+            run_piece(Cx::of(worker), self.items_of(pieces), self.body, self.span.as_ref());
+            let Some(next) = worker.take_back_child(&self.group) else { return };
             // SAFETY: all the group's children are ours.
             pieces = unsafe { Self::take(next, worker) };
         }
     }
 
     #[inline(always)]
-    fn run_body(&self, cx: &Cx, pieces: Range<usize>, is_misjudged: bool) {
+    fn items_of(&self, pieces: Range<usize>) -> Range<usize> {
         let Range { start, end } = self.items;
-        let item =
-            |piece: usize| start.saturating_add(piece.saturating_mul(self.grain.items)).min(end);
-        let items = item(pieces.start)..item(pieces.end);
-        cx.0.counts().jobs.bump();
-        match is_misjudged {
-            true => run_at(
-                cx,
-                items.clone(),
-                Grain::fine(items.len(), cx.0.pool().limits.workers),
-                self.body,
-            ),
-            false => {
-                let _part = cx.0.part(std::ptr::from_ref(self.body).addr(), items.clone());
-                (self.body)(cx, items, self.span.as_ref());
-            }
-        }
+        let item = |piece: usize| start.saturating_add(piece.saturating_mul(self.grain)).min(end);
+        item(pieces.start)..item(pieces.end)
     }
 
     /// # Safety
@@ -147,9 +162,7 @@ impl Loop<'_> {
         unsafe {
             let this = &*job.as_ref().group().cast::<Self>();
             let (pieces, mut done) = (Self::take(job, worker), 0);
-            // A short loop moves only when it has turned out not to be short.
-            let is_misjudged = !this.grain.worth_sharing && worker.index() != this.home;
-            let run = || this.run(worker, pieces, &mut done, is_misjudged);
+            let run = || this.run(worker, pieces, &mut done);
             this.group.catch(worker, || spans::inside(this.span.as_ref(), run));
             if done > 1 {
                 Latch::count_down(&this.group.latch, done - 1);

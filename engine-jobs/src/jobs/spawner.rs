@@ -7,6 +7,8 @@ use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
+use crossbeam_utils::CachePadded;
+
 use crate::base::atomic::{AtomicUsize, Relaxed, SeqCst, fence};
 use crate::base::error::Error;
 use crate::base::event::Ready;
@@ -25,7 +27,8 @@ pub(super) struct Spawner<'scope> {
     /// Its thread, until the join begins. Children that come from there need no atomic instruction.
     owners_thread: AtomicUsize,
     owners_children: Cell<isize>,
-    group: JoinGroup,
+    /// Thieves write its latch, while the owner may still be spawning.
+    group: CachePadded<JoinGroup>,
     futures: OnceLock<TaskSet>,
     scope: PhantomData<&'scope mut &'scope ()>,
 }
@@ -139,7 +142,7 @@ impl<'scope> Spawner<'scope> {
             owner,
             owners_thread: AtomicUsize::new(0),
             owners_children: Cell::new(0),
-            group: JoinGroup::new(owner.fiber()),
+            group: JoinGroup::new(owner.fiber()).into(),
             futures: OnceLock::new(),
             scope: PhantomData,
         }
@@ -173,13 +176,13 @@ impl<'scope> Spawner<'scope> {
             Some(Here { is_owner: true, .. }) => self.owners_children.update(|count| count + 1),
             _ => self.group.latch.add(),
         }
-        Job::new(run, &self.group, counter.map_or(ptr::null(), |counter| counter.queue()))
+        Job::new(run, &*self.group, counter.map_or(ptr::null(), |counter| counter.queue()))
     }
 
     #[inline]
     pub fn queue(&self, here: Here<'_>, job: JobRef) {
         match here.is_owner {
-            true => here.worker.spawn(job),
+            true => here.worker.spawn_nth(job, self.owners_children.get() as usize),
             false => here.worker.spawn_into(&self.group, job),
         }
     }

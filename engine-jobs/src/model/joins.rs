@@ -1,6 +1,7 @@
 //! Joins that keep their thread, and what makes them give it up.
 
 use super::support::*;
+use crate::jobs::short_loop::{Blocks, Split};
 use crate::{CancelToken, Cx, FiberEvent, FrameGraph, PerWorker};
 
 // The parent must take a grandchild back from the thief, which is held until that has run.
@@ -84,5 +85,24 @@ fn filtered_halves() {
         };
         jobs.enter(|cx| cx.filter_map_into(0..6, &mut odd, keep)).unwrap();
         assert_eq!((odd, calls.iter_mut().map(|calls| *calls).sum()), (vec![1, 3, 5], 6));
+    });
+}
+
+// Wherever the caller has got to when the rest is taken, each item is run by one of the two.
+check!(short_loop_is_split, SHORT_TIMERS, shuttle(1000), loom(128, [1, 1]));
+fn short_loop_is_split() {
+    with_system(builder(2), |jobs| {
+        let (stolen, runs) = (Meeting::default(), [(); 3].map(|()| Tracked::new(0)));
+        let split = Split::new(&(0..runs.len()));
+        let first = |_: &Cx| {
+            stolen.hold_for(1);
+            Blocks::up_to(&split, 0..runs.len(), 1).flatten().for_each(|item| runs[item].bump());
+        };
+        let second = |_: &Cx| {
+            stolen.arrive();
+            split.take_rest(|| true).for_each(|item| runs[item].bump());
+        };
+        jobs.enter(|cx| cx.join(first, second)).unwrap();
+        assert!(runs.iter().all(|runs| runs.get() == 1));
     });
 }

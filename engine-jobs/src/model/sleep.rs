@@ -66,6 +66,22 @@ fn batches_for_three() {
     jobs_side_by_side(3);
 }
 
+// The second thief is asleep, and is not woken for a child while the first is searching.
+check!(searcher_passes_work_on, NO_TIMERS, shuttle(3000));
+fn searcher_passes_work_on() {
+    with_system(builder(3), |jobs| {
+        let meet = |started: &Meeting, count| (started.arrive(), started.hold_for(count));
+        let scenario = |cx: &Cx| {
+            let [pair, all] = <[Meeting; 2]>::default();
+            unexplored(settle);
+            cx.join(|_| meet(&pair, 2), |_| meet(&pair, 2));
+            let both = |cx: &Cx| cx.join(|_| meet(&all, 3), |_| meet(&all, 3));
+            cx.join(both, |_| meet(&all, 3));
+        };
+        jobs.enter(scenario).unwrap();
+    });
+}
+
 /// Two children for each thief are offered, and their parent holds its thread over the rest.
 fn hidden_children(workers: usize) {
     with_system(builder(workers), |jobs| {

@@ -31,9 +31,19 @@ pub fn work(nanos: u64) {
     THREADS.spend(nanos * NANOSECOND);
 }
 
-/// Gives the nanoseconds that all cores have waited for cache lines since the last call, by the offset
-/// in the executable of the instruction that waited.
+/// What has held the cores up.
+pub struct Delays {
+    /// Nanoseconds of waiting for cache lines, by the offset in the executable of the code that waited.
+    pub stalls: Vec<(u64, u64)>,
+    /// How often a thread was woken.
+    pub wakes: u64,
+    /// How often all running threads were interrupted, by `membarrier`.
+    pub barriers: u64,
+}
+
+/// Gives the delays since the last call.
 #[inline(never)]
-pub fn take_stalls() -> Vec<(u64, u64)> {
-    cache::CACHES.take_stalls()
+pub fn take_delays() -> Delays {
+    let stalls = cache::CACHES.take_stalls();
+    Delays { stalls, wakes: os::WAKES.take(), barriers: os::BARRIERS.take() }
 }

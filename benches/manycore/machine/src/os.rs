@@ -18,6 +18,8 @@ const KEPT_BYTES: usize = 4096;
 type Start = extern "C" fn(*mut c_void) -> *mut c_void;
 
 pub static CORES: Global<Cell<usize>> = Global(Cell::new(1));
+pub static WAKES: Global<Cell<u64>> = Global(Cell::new(0));
+pub static BARRIERS: Global<Cell<u64>> = Global(Cell::new(0));
 static STARTS: Global<[Cell<Option<(Start, *mut c_void)>>; MOST_THREADS]> =
     Global([const { Cell::new(None) }; _]);
 /// The stack and the thread-local storage that the newest lender has given.
@@ -175,6 +177,7 @@ fn futex_wake(address: usize, most: usize) -> c_long {
     let waiters = THREADS.all().iter().enumerate().filter(|(_, it)| it.futex.get() == address);
     waiters.take(most).fold(0, |woken, (number, thread)| {
         thread.futex.set(0);
+        WAKES.update(|count| count + 1);
         THREADS.spend(costs::WAKING);
         THREADS.reschedule(number, |due| due.min(THREADS.now() + WAKE_DELAY));
         woken + 1
@@ -182,6 +185,7 @@ fn futex_wake(address: usize, most: usize) -> c_long {
 }
 
 fn membarrier() -> c_long {
+    BARRIERS.update(|count| count + 1);
     THREADS.spend(costs::BARRIER);
     for (number, thread) in THREADS.all().iter().enumerate() {
         if number != THREADS.running() && thread.asleep_since.get().is_none() {

@@ -43,6 +43,8 @@ const CASES: &[Case] = &[
     ("pinning/two-games", |b| pinning::beside(b, Neighbour::Game)),
     ("pinning/busy-process", |b| pinning::beside(b, Neighbour::Busy)),
     ("uneven/slow-worker", uneven::slow_worker),
+    ("uneven/spiking-loop", uneven::spiking_loop),
+    ("uneven/sometimes-long", uneven::sometimes_long),
 ];
 
 /// Measures pipelines, background work, resuming, idling and pinning. Run nothing else meanwhile.

@@ -32,6 +32,8 @@ pub(crate) struct Sleepers {
     mailboxes: Box<[Arc<Mailbox>]>,
     /// A bit for each worker that sleeps for want of work. One that has just been woken may linger.
     idle: Box<[CachePadded<AtomicU64>]>,
+    /// Idle workers that are spinning. They count themselves only while others sleep.
+    searchers: CachePadded<AtomicUsize>,
     watcher: CachePadded<AtomicUsize>,
     /// Raised when the last watcher has given up the role.
     unwatched: CachePadded<Alarm>,
@@ -45,6 +47,7 @@ impl Sleepers {
             must_spin: scaled(runs_frames, false).into(),
             mailboxes: (0..workers).map(|_| Arc::default()).collect(),
             idle: (0..workers.div_ceil(64)).map(|_| Default::default()).collect(),
+            searchers: Default::default(),
             watcher: AtomicUsize::new(NOBODY).into(),
             unwatched: Default::default(),
         }
@@ -94,6 +97,24 @@ impl Sleepers {
         if self.count() > 0 {
             self.wake_from(preferred);
         }
+    }
+
+    /// As [`Self::wake_one`], unless there is a searcher for each of the jobs that are `waiting`.
+    #[inline]
+    pub fn wake_unless_searched(&self, preferred: usize, waiting: impl FnOnce() -> usize) {
+        if self.count() > 0 && self.searchers.load(SeqCst) < waiting() {
+            self.wake_from(preferred);
+        }
+    }
+
+    /// Counts the caller as a searcher, if that could save a wake.
+    pub fn start_search(&self) -> bool {
+        self.count() > 0 && (self.searchers.fetch_add(1, Relaxed), true).1
+    }
+
+    /// Returns true to the last searcher, which must then look for work that nobody was woken for.
+    pub fn end_search(&self) -> bool {
+        self.searchers.fetch_sub(1, Relaxed) == 1 && (fence(SeqCst), true).1
     }
 
     #[inline(never)]

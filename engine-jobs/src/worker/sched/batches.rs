@@ -118,7 +118,7 @@ impl Worker {
         let (is_claimed, sleepers) = (set.claim(batch), &self.pool().sleepers);
         // A claim can hide other batches for a moment, from a worker that then falls asleep.
         if is_claimed && sleepers.count() > 0 && set.first().is_some() {
-            sleepers.wake_one(self.index());
+            sleepers.wake_unless_searched(self.index(), || 1);
         }
         is_claimed
     }

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::batch_queues::Placement;
 use super::job::{Held, Job, JobRef, JoinGroup};
@@ -12,11 +13,15 @@ use super::sources::Source;
 use super::worker::Worker;
 use crate::base::atomic::{Relaxed, SeqCst, fence};
 use crate::base::event::Ready;
-use crate::base::threading::scaled;
+use crate::base::queue::Share;
+use crate::base::threading::{now, scaled};
 use crate::worker::fiber::activation::Lineage;
 
 /// Futures that keep waking each other go to the back of the inbox this often.
 const WAKES_PER_TURN: u32 = scaled(512, 3);
+/// So many children are offered together if the last so many were spawned within that time.
+const RUN: usize = 32;
+const QUICK_RUN: Duration = Duration::from_micros(64);
 
 impl Worker {
     /// Queues a child, and offers work to the other workers.
@@ -34,6 +39,32 @@ impl Worker {
             self.pool().tell_ready(Ready::Child(ptr::from_ref(job.get()).addr()));
         }
         self.push(job);
+    }
+
+    /// As [`Self::spawn`], for the `nth` that one job has spawned.
+    #[inline]
+    pub fn spawn_nth(&self, job: JobRef, nth: usize) {
+        if nth < RUN { self.spawn(job) } else { self.spawn_one_of_many(job, nth) }
+    }
+
+    /// A job that offered each of thousands by itself would spend its time waiting for the thieves'
+    /// cache lines. So while it spawns quickly, its children go out in runs.
+    #[inline(never)]
+    fn spawn_one_of_many(&self, job: JobRef, nth: usize) {
+        let (ends_a_run, last_run) = (nth.is_multiple_of(RUN), &self.state.last_run);
+        let was_quick = last_run.get().is_some_and(|(_, was_quick)| was_quick) && nth > RUN;
+        if ends_a_run {
+            let now = now();
+            let is_quick = last_run.get().is_some_and(|(then, _)| now - then < QUICK_RUN);
+            last_run.set(Some((now, is_quick && !self.has_observers())));
+        }
+        if !was_quick {
+            return self.spawn(job);
+        }
+        self.push_quietly(job);
+        if ends_a_run && self.queue.offer_is_short() && self.queue.offer_oldest(Share::All) {
+            self.announce_offer();
+        }
     }
 
     /// Queues a child too short to be worth stealing: it moves only if it is left lying.
@@ -54,16 +85,10 @@ impl Worker {
         }
     }
 
-    /// Takes the newest job in the queue if it is a child of `group`, and the caller does its work. If it
-    /// was queued quietly, its siblings stay hidden.
+    /// Takes the newest job in the queue if it is a child of `group`, and the caller does its work.
     #[inline]
-    pub fn take_back_child(&self, group: &JoinGroup, is_quiet: bool) -> Option<NonNull<Job>> {
-        // SAFETY: as in `pop_if`.
-        let job = self.queue.pop_if(|job| ptr::eq(unsafe { job.as_ref() }.group, group));
-        if self.queue.has_hidden() && !(is_quiet && job.is_some()) {
-            self.share();
-        }
-        job
+    pub fn take_back_child(&self, group: &JoinGroup) -> Option<NonNull<Job>> {
+        self.pop_if(|job| ptr::eq(job.group, group)).map(JobRef::into_raw)
     }
 
     /// Takes the newest job in the queue if it is `wanted`.
@@ -116,10 +141,15 @@ impl Worker {
 
     #[inline(never)]
     fn offer(&self) {
-        while self.queue.offer_is_short() && self.queue.offer_one() {
-            fence(SeqCst);
-            self.pool().sleepers.wake_one(self.index());
+        while self.queue.offer_is_short() && self.queue.offer_oldest(Share::Half) {
+            self.announce_offer();
         }
+    }
+
+    #[inline]
+    fn announce_offer(&self) {
+        fence(SeqCst);
+        self.pool().sleepers.wake_unless_searched(self.index(), || self.queue.offers());
     }
 
     /// Runs `f`, which must not unwind, and queues `job` if the fiber suspends meanwhile. Both `f`
@@ -229,9 +259,10 @@ impl Pool {
     /// Call after a `SeqCst` write of work for `place`.
     #[inline]
     pub(super) fn wake_for(&self, place: Placement) {
-        match place.tied {
-            true => _ = self.sleepers.mailbox(place.worker.into()).wake(),
-            false => self.sleepers.wake_one(place.worker.into()),
+        let worker = usize::from(place.worker);
+        let is_its_own = place.tied || self.sleepers.is_idle(worker);
+        if !(is_its_own && self.sleepers.mailbox(worker).wake() || place.tied) {
+            self.sleepers.wake_unless_searched(worker, || 1);
         }
     }
 }

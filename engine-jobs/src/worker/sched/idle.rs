@@ -47,25 +47,38 @@ impl Worker {
 
     /// Returns when there is something to do.
     pub(super) fn idle(&self) -> Work {
-        if let Some(work) = self.spin() {
-            return work;
-        }
         let pool = self.pool();
-        let sleep = || pool.pins.while_asleep(self.index(), || self.sleep());
+        // Others may be asleep because they left work to this one, as a searcher or by waking it.
+        let (mut has_slept, mut was_relied_on) = (false, false);
         let work = loop {
-            if let Some(work) = sleep().or_else(|| self.spin()) {
+            let mut is_counted = false;
+            let found = self.spin(&mut is_counted);
+            was_relied_on |= is_counted && pool.sleepers.end_search();
+            let sleep = || {
+                (has_slept, was_relied_on) = (true, true);
+                pool.pins.while_asleep(self.index(), || self.sleep())
+            };
+            if let Some(work) = found.or_else(sleep) {
                 break work;
             }
         };
-        pool.sleepers.leave_watch(self.index());
-        if pool.batches.hides_work() {
-            pool.sleepers.ensure_watcher();
+        if has_slept {
+            pool.sleepers.leave_watch(self.index());
+            if pool.batches.hides_work() {
+                pool.sleepers.ensure_watcher();
+            }
         }
-        // It may have been woken for other work than it has found.
-        if self.sees(Reach::Stolen) {
-            pool.sleepers.wake_one(self.index());
+        if was_relied_on && pool.sleepers.count() > 0 && self.sees(Reach::Stolen) {
+            pool.sleepers.wake_unless_searched(self.index(), || 1);
         }
         work
+    }
+
+    /// Its own work, if it has any. Ready fibers go first.
+    #[inline]
+    fn take_arrival(&self) -> Option<Work> {
+        let take = || (!self.is_needed_by_fibers()).then(|| self.take(Reach::Own))?;
+        self.is_busy().then(|| take().unwrap_or(Work::Arrived))
     }
 
     fn look_for_hidden_work(&self) -> Option<Work> {
@@ -73,20 +86,22 @@ impl Worker {
     }
 
     /// Looks for work until it finds some, or has been idle for long enough to sleep.
-    fn spin(&self) -> Option<Work> {
+    fn spin(&self, is_counted: &mut bool) -> Option<Work> {
         let limits = &self.pool().limits;
         self.steal.batch.set(None);
         let search = || self.search_is_urgent().then(|| self.take(Reach::Hidden))?;
-        if let found @ Some(_) = self.take(Reach::Stolen).or_else(search) {
+        let steal = || self.among_a_few(|| self.take(Reach::Stolen));
+        if let found @ Some(_) = self.take_arrival().or_else(steal).or_else(search) {
             return found;
         }
         self.slots.empty_if_asked();
         let start = now();
         let (mut stole_at, mut expected_work_at, mut looked_at) = (start, start, start);
-        while self.should_spin_on(stole_at - expected_work_at) {
+        let mut needed_at = None;
+        while self.should_spin_on(stole_at, expected_work_at, &mut needed_at) {
             for _ in 0..POLLS_PER_CLOCK_READ {
-                if self.is_busy() {
-                    return Some(Work::Arrived);
+                if let found @ Some(_) = self.take_arrival() {
+                    return found;
                 }
                 spin_loop();
             }
@@ -95,13 +110,14 @@ impl Worker {
                 continue;
             }
             stole_at = now;
+            *is_counted = *is_counted || self.pool().sleepers.start_search();
             // The window ends as the frame starts, a moment before there is any work to see.
             if self.wake_window(now).is_some_and(|window| window.start <= now)
                 || self.steal.searches_again.take()
             {
                 expected_work_at = now;
             }
-            let mut found = self.take(Reach::Stolen);
+            let mut found = steal();
             if found.is_none() && now - start > SHORTEST_SPIN {
                 if self.is_off_duty(now) {
                     self.idle.stand_down();
@@ -122,11 +138,23 @@ impl Worker {
         None
     }
 
-    fn should_spin_on(&self, idle_for: Duration) -> bool {
+    /// `needed_at` is when a frame last meant to come back to this worker. That lasts a little longer than
+    /// the frame, since the next may follow at once.
+    fn should_spin_on(
+        &self,
+        now: Instant,
+        idle_since: Instant,
+        needed_at: &mut Option<Instant>,
+    ) -> bool {
+        if now - idle_since < self.pool().batches.longest_gap() {
+            *needed_at = Some(now);
+        }
         match self.pool().limits.idle {
             Idle::Spin => true,
-            Idle::Adaptive => idle_for < SPIN || idle_for < self.pool().batches.longest_gap(),
-            Idle::Sleep => idle_for.is_zero(),
+            Idle::Adaptive => {
+                now - idle_since < SPIN || needed_at.is_some_and(|then| now - then < SHORTEST_SPIN)
+            }
+            Idle::Sleep => now == idle_since,
         }
     }
 

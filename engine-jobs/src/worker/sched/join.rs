@@ -122,8 +122,9 @@ impl Worker {
                 (looked_at, misled_by, is_misled) = (waited, 0, false);
             }
             if found.is_none() && !std::thread::panicking() {
+                let mut steal = || self.steal_descendant(group, is_thorough, &mut misled_by);
                 let job = (self.take_posted_descendant(group))
-                    .or_else(|| self.steal_descendant(group, is_thorough, &mut misled_by))
+                    .or_else(|| if is_thorough { steal() } else { self.among_a_few(steal) })
                     .or_else(|| {
                         (!is_misled).then(|| self.steal_posted_descendant(group, &mut is_misled))?
                     });

@@ -102,7 +102,9 @@ impl Source {
             Self::Offers => pool.workers.iter().any(|other| other.victim.has_offer()),
             Self::OthersInboxes => pool.workers.iter().any(|other| other.inboxes[0].has_any()),
             Self::OthersWakeGroups => worker.find_fired_futures().is_some(),
-            Self::OthersBatches => worker.find_shared_batch().is_some(),
+            Self::OthersBatches => {
+                pool.batches.of_workers().iter().any(|it| it.shared.first().is_some())
+            }
             Self::HiddenChildren => pool.workers.iter().any(|other| other.victim.has_hidden()),
             Self::HiddenGraphJobs => pool.batches.hides_work(),
         }

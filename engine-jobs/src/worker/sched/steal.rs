@@ -15,7 +15,7 @@ use crate::worker::fiber::activation::Lineage;
 
 /// With more jobs than this, a queue is said to have descendants of any join.
 const MOST_TRACED: usize = 64;
-const OFFERS_COMPARED: usize = 16;
+const VICTIMS_IN_A_ROUND: usize = 8;
 
 impl Worker {
     /// Tries each other worker once, starting where it last had luck.
@@ -23,7 +23,25 @@ impl Worker {
     fn find_victim<T>(&self, mut attempt: impl FnMut(usize) -> Option<T>) -> Option<(usize, T)> {
         let (first, workers) = (self.steal.last_victim.get(), self.pool().limits.workers);
         let victims = (first..workers).chain(0..first).filter(|&victim| victim != self.index());
-        victims.into_iter().find_map(|victim| Some((victim, attempt(victim)?)))
+        victims
+            .take(workers - self.steal.left_out.get())
+            .find_map(|victim| Some((victim, attempt(victim)?)))
+    }
+
+    /// Has `search` try only a few victims, and the next search others. Idle workers that all polled every
+    /// queue would slow its owner, and then fight over each job.
+    #[inline]
+    pub(super) fn among_a_few<T>(&self, search: impl FnOnce() -> Option<T>) -> Option<T> {
+        let (steal, workers) = (&self.steal, self.pool().limits.workers);
+        steal.left_out.set(workers.saturating_sub(VICTIMS_IN_A_ROUND));
+        let found = search();
+        let has_a_lead = steal.batch.get().is_some() || steal.fired.get().is_some();
+        if steal.left_out.take() > 0 && found.is_none() && !has_a_lead {
+            steal.misses.update(|misses| misses.wrapping_add(1));
+            let seed = u64::from(steal.misses.get()) << 16 | self.index() as u64;
+            steal.last_victim.set(fastrand::Rng::with_seed(seed).usize(..workers));
+        }
+        found
     }
 
     fn count_steal<T>(&self, (victim, loot): (usize, T)) -> T {
@@ -33,19 +51,18 @@ impl Worker {
         loot
     }
 
-    /// Has the next search start at the worker with the most offers, of the first few that are `likely` to
+    /// Has the next search start at the worker with the most offers, of those that are likely to
     /// be of use. In a tree it has the largest job, and a small one would soon have its parent waiting.
     /// Returns whether there was any.
     fn choose_victim(&self, is_likely: impl Fn(&WorkerShared) -> bool) -> bool {
-        let (mut most, mut seen, mut best) = (0, 0, self.steal.last_victim.get());
+        let (mut most, mut best) = (0, self.steal.last_victim.get());
         self.find_victim(|index| {
             let other = &self.pool().workers[index];
             let offers = if is_likely(other) { other.victim.offers() } else { 0 };
-            seen += usize::from(offers > 0);
             if offers > most {
                 (most, best) = (offers, index);
             }
-            (seen == OFFERS_COMPARED || self.fibers.has_mail()).then_some(())
+            self.fibers.has_mail().then_some(())
         });
         self.steal.last_victim.set(best);
         most > 0

@@ -76,6 +76,8 @@ pub(super) struct LoopState {
     pub is_sealed: Cell<bool>,
     /// Futures that were woken here, and went to the front of the queue.
     pub local_wakes: Cell<u32>,
+    /// When a job here last ended a run of spawns, and whether that was a quick one.
+    pub last_run: Cell<Option<(Instant, bool)>>,
     pub keep_free: Cell<KeepFree>,
     /// The mode that jobs find, whatever a suspended one has set.
     pub float_mode: Cell<FloatMode>,
@@ -85,6 +87,10 @@ pub(super) struct LoopState {
 #[derive(Default)]
 pub(super) struct StealState {
     pub last_victim: Cell<usize>,
+    /// How many of the other workers a search leaves out.
+    pub left_out: Cell<usize>,
+    /// Searches that found nothing. It seeds the choice of the next victims.
+    pub misses: Cell<u32>,
     /// A batch and its owner, and a worker with fired groups. Each owner gets one round to act.
     pub batch: Cell<Option<(usize, usize)>>,
     pub fired: Cell<Option<usize>>,

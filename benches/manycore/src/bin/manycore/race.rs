@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn each_target_can_be_missed_alone() -> Result<()> {
-        let outcome = |frame_ns| Outcome { frame_ns, cpu_ns: 0.0, stalls: Vec::new() };
+        let outcome = |frame_ns| Outcome { frame_ns, ..Outcome::default() };
         let cell = |cores, ours, rayon| Cell {
             cores,
             bound_ns: 100.0,

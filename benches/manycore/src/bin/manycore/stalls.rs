@@ -5,6 +5,7 @@ use std::path::Path;
 
 use addr2line::Loader;
 use anyhow::{Result, anyhow};
+use engine_jobs_manycore::Outcome;
 
 use crate::race::Cell;
 
@@ -38,6 +39,9 @@ impl SourceLines {
         totals.sort_by(|a, b| b.1.total_cmp(&a.1));
         let all = cell.ours.frame_ns * cell.cores as f64;
         let line = |(name, nanos): &(String, f64)| format!("{:10.1}%  {name}", 100.0 * nanos / all);
-        totals.iter().take(count).map(line).collect()
+        let Outcome { wakes, barriers, .. } = cell.ours;
+        let calls =
+            format!("{wakes:11.1}  wakes in a frame, and {barriers:.1} calls of membarrier");
+        totals.iter().take(count).map(line).chain((count > 0).then_some(calls)).collect()
     }
 }
