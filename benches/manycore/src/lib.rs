@@ -18,7 +18,6 @@ pub struct Trial {
     /// How long a cache line takes from one core to another.
     pub transfer_ns: u64,
     /// In each frame, a job's cost is off by up to this many percent, either way.
-    #[serde(default)]
     pub jitter: u64,
 }
 

@@ -68,7 +68,7 @@ impl<'a> Blocks<'a> {
     pub fn up_to(split: &'a Split, items: Range<usize>, least: usize) -> Self {
         let size = items.len().div_ceil(BLOCKS).max(least);
         // Whole vectors, where there is enough to round.
-        let size = if size > 4 { size.saturating_add(7) & !7 } else { size };
+        let size = if size > 4 { size.saturating_add(15) & !15 } else { size };
         Self { size, split: Some(split), ..Self::one(items) }
     }
 

@@ -50,7 +50,8 @@ pub fn calibrate(simulator: &Simulator, frames: &[Frame]) -> Result<()> {
         let transfer_ns = (trip / TRANSFERS_IN_A_TRIP).round() as u64;
         let frame_as_run = Frame { mean_ns: Some(cells[0].job_ns()), ..frame.clone() };
         for (is_rayon, timing) in [(false, &cells[0].ours), (true, &cells[1].peers[0])] {
-            let trial = Trial { frame: frame_as_run.clone(), is_rayon, cores: 2, transfer_ns };
+            let trial =
+                Trial { frame: frame_as_run.clone(), is_rayon, cores: 2, transfer_ns, jitter: 0 };
             let (real, simulated) =
                 (timing.frame_ns / 1000.0, simulator.run(&trial)?.frame_ns / 1000.0);
             let (name, state, error) =

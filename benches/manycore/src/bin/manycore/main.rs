@@ -39,6 +39,11 @@ struct Options {
     #[arg(value_parser = clap::value_parser!(u64).range(..=10_000))]
     transfer: Vec<u64>,
 
+    /// In each frame, make every job's cost differ at random by up to this many percent
+    #[arg(long, value_name = "PERCENT", default_value_t = 0)]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=100))]
+    jitter: u64,
+
     /// Name this many source lines at which engine-jobs waits longest for cache lines
     #[arg(long, value_name = "N", default_value_t = 0)]
     stalls: usize,
@@ -52,7 +57,7 @@ struct Options {
     check: bool,
 
     /// Compare two simulated cores with two real ones instead. Run nothing else meanwhile
-    #[arg(long, conflicts_with_all = ["cores", "transfer", "stalls", "chart", "check"])]
+    #[arg(long, conflicts_with_all = ["cores", "transfer", "jitter", "stalls", "chart", "check"])]
     calibrate: bool,
 }
 
@@ -73,7 +78,7 @@ fn run(mut options: Options) -> Result<bool> {
     println!("{}", race::HEADER);
     for &transfer_ns in &options.transfer {
         for frame in &options.frames {
-            let race = Race::run(&simulator, frame, transfer_ns, &options.cores)?;
+            let race = Race::run(&simulator, frame, (transfer_ns, options.jitter), &options.cores)?;
             for cell in &race.cells {
                 println!("{}", race.row(cell));
                 lines.worst(cell, options.stalls).iter().for_each(|line| println!("{line}"));

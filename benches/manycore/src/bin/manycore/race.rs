@@ -35,13 +35,13 @@ impl Race {
     pub fn run(
         simulator: &Simulator,
         frame: &Frame,
-        transfer_ns: u64,
+        (transfer_ns, jitter): (u64, u64),
         cores: &[usize],
     ) -> Result<Self> {
         let workload = frame.workload()?;
         let cell = |&cores: &usize| {
             let run = |is_rayon| {
-                simulator.run(&Trial { frame: frame.clone(), is_rayon, cores, transfer_ns })
+                simulator.run(&Trial { frame: frame.clone(), is_rayon, cores, transfer_ns, jitter })
             };
             let (ours, rayon) = rayon::join(|| run(false), || run(true));
             Ok(Cell { cores, bound_ns: bound_ns(&workload, cores), ours: ours?, rayon: rayon? })
