@@ -298,7 +298,16 @@ impl Planner {
         let willing = free.filter(|&worker| self.would_delay(problem, job, tied(worker)).is_none());
         let is_long = problem.nanos(job) >= LONG_BATCH;
         let worker = willing.min_by_key(|&worker| is_long && tied(worker).unplaced > 0)?;
-        Some(Placement { worker, tied: false })
+        (tied(worker).free_since > 0 || self.needs_another_worker(job))
+            .then_some(Placement { worker, tied: false })
+    }
+
+    /// Whether the frame could get longer if `job`, and all that is ready, waited for the running batches.
+    fn needs_another_worker(&self, job: u32) -> bool {
+        let Some(&Reverse((next_end, _))) = self.running.peek() else { return true };
+        let workers = self.running.len() as u64;
+        let last_ready_ends = self.shared.nanos / workers + self.nodes[job as usize].path;
+        next_end + last_ready_ends.max(self.unplaced / workers) > self.horizon
     }
 
     /// The tied job for which it would be worth not starting `job`, and how soon it is ready.

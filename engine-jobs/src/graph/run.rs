@@ -16,7 +16,7 @@ use super::declared::Declared;
 use super::gates::Futures;
 use super::nested::BatchChild;
 use super::per_job::{JobStates, PerJob};
-use super::plan::{Plan, YieldPolicy};
+use super::plan::{Batch, Plan, YieldPolicy};
 use super::search::SearchState;
 use super::shape::Shape;
 use super::topology::Topology;
@@ -137,12 +137,14 @@ pub(super) struct WorkerRun<'a> {
     pub worker: &'a Worker,
     /// A batch for this worker that has not been posted.
     kept: Option<(Placement, usize)>,
+    /// Whether the next batch of its chain is waiting for another worker.
+    expects_batch: bool,
     sinks: usize,
 }
 
 impl<'a> WorkerRun<'a> {
     pub fn new(worker: &'a Worker) -> Self {
-        Self { worker, kept: None, sinks: 0 }
+        Self { worker, kept: None, expects_batch: false, sinks: 0 }
     }
 
     /// Posts the kept batch, before something that may take long.
@@ -258,7 +260,9 @@ impl Run<'_> {
     /// Runs batches for as long as this worker has any.
     pub fn run_batches(&self, mut local: WorkerRun<'_>) -> usize {
         let next = |local: &mut WorkerRun<'_>| match self.nested_on {
-            None => local.worker.next_batch(local.kept.take()),
+            None => {
+                local.worker.next_batch(local.kept.take(), std::mem::take(&mut local.expects_batch))
+            }
             Some(_) => local.kept.take().map(|(_, batch)| batch),
         };
         while let Some(batch) = next(&mut local) {
@@ -453,9 +457,12 @@ impl Run<'_> {
         local.worker.counts().jobs.bump();
         local.sinks += usize::from(after.is_empty());
         for next in after.iter().map(|&next| next as usize) {
-            let (needs, arrived) = (self.plan.batches[next].needs, &self.progress_of(next).arrived);
+            let Batch { needs, placement, .. } = self.plan.batches[next];
+            let arrived = &self.progress_of(next).arrived;
             if needs > 1 {
                 if arrived.fetch_add(1, AcqRel) + 1 < needs {
+                    let is_ours = usize::from(placement.worker) == local.worker.index();
+                    local.expects_batch |= is_ours && self.plan.is_chained;
                     continue;
                 }
                 arrived.store(0, Relaxed);

@@ -130,8 +130,12 @@ impl Worker {
     }
 
     /// The next batch of the frame that this worker is in, unless it is needed elsewhere. `kept` is
-    /// one for this worker that has not been posted, to spare the trip.
-    pub fn next_batch(&self, kept: Option<(Placement, usize)>) -> Option<usize> {
+    /// one for this worker that has not been posted, to spare the trip. If one `is_due`, it waits a
+    /// moment, since leaving the frame and coming back writes a cache line that all workers share.
+    pub fn next_batch(&self, kept: Option<(Placement, usize)>, is_due: bool) -> Option<usize> {
+        if is_due && kept.is_none() {
+            self.linger(false, || self.has_own_batch());
+        }
         let is_needed = self.is_needed_before(Source::Batches);
         if let Some((place, batch)) = kept {
             let WorkerBatches { tied, shared } = self.own_batches();
