@@ -58,11 +58,17 @@ pub enum Kind {
     Paced,
     /// A workload file.
     Real,
-    /// A graph that nothing was tuned for. It has no target.
+    /// A graph that nothing was tuned for.
     Fresh,
 }
 
 impl Kind {
+    /// Whether it is a graph whose shape stays the same, which must never be behind rayon's.
+    pub fn is_steady_graph(self) -> bool {
+        use Kind::*;
+        matches!(self, Wide | Layered | Efficiency | Redeclared | Chain | Real | Fresh)
+    }
+
     /// Whether its times are given for a whole frame, and not for a job.
     pub fn is_by_frame(self) -> bool {
         matches!(self, Self::LoopEach | Self::LoopChunk | Self::Jump)

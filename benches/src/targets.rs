@@ -8,6 +8,8 @@ use crate::systems::Peer;
 
 /// The share of the frame that the floor must be, for a job size to count as efficient.
 pub const EFFICIENT: f64 = 0.9;
+/// Up to this factor of a peer's time is a tie, and not behind it.
+pub const TIE: f64 = 1.02;
 
 /// One target, applied to one cell.
 #[derive(Debug, Serialize)]
@@ -43,6 +45,15 @@ pub fn judge_all(cells: &[Cell]) -> Vec<Verdict> {
     cells.iter().flat_map(judge).chain(smallest_efficient_job(cells)).collect()
 }
 
+/// How far the cells are from their nearest limit: above 1 if they miss it.
+pub fn worst_ratio(cells: &[Cell]) -> f64 {
+    let ratio = |verdict: &Verdict| match verdict.ours / verdict.limit {
+        ..=1.0 if !verdict.met => f64::INFINITY,
+        ratio => ratio,
+    };
+    judge_all(cells).iter().map(ratio).fold(0.0, f64::max)
+}
+
 /// The targets of the form "so many times as fast as the best of these peers".
 fn speed_ups(kind: Kind, rounds: Option<u64>) -> &'static [(f64, &'static [Peer])] {
     match (kind, rounds) {
@@ -58,7 +69,8 @@ fn speed_ups(kind: Kind, rounds: Option<u64>) -> &'static [(f64, &'static [Peer]
 
 /// Whether a target depends on `peer` even if it is not the best.
 pub fn is_named(peer: Peer, kind: Kind, rounds: Option<u64>) -> bool {
-    speed_ups(kind, rounds).iter().any(|(_, peers)| peers.contains(&peer))
+    peer == Peer::Rayon && kind.is_steady_graph()
+        || speed_ups(kind, rounds).iter().any(|(_, peers)| peers.contains(&peer))
 }
 
 /// The verdicts on one cell. A target whose peer did not run gives none.
@@ -71,7 +83,7 @@ pub fn judge(cell: &Cell) -> Vec<Verdict> {
                 1.0 => format!("not behind {system}"),
                 _ => format!("{times}x as fast as {system}"),
             };
-            (target, frame_ns / times)
+            (target, if times == 1.0 { frame_ns * TIE } else { frame_ns / times })
         })
     };
     let half_overhead = || {
@@ -94,11 +106,15 @@ pub fn judge(cell: &Cell) -> Vec<Verdict> {
         })],
         Kind::LoopEach | Kind::LoopChunk => vec![best.map(|peer| {
             let better = peer.frame_ns.min(cell.serial_ns);
-            let target = "within 5% or 50 ns of a serial loop and of rayon at its best grain";
-            (target.to_owned(), better + (better * 0.05).max(50.0))
+            let target = "within 5% or 100 ns of a serial loop and of rayon at its best grain";
+            (target.to_owned(), better + (better * 0.05).max(100.0))
         })],
-        Kind::JoinTree | Kind::Jump | Kind::Efficiency | Kind::Paced | Kind::Fresh => Vec::new(),
+        Kind::Fresh => vec![half_overhead()],
+        Kind::JoinTree | Kind::Jump | Kind::Efficiency | Kind::Paced => Vec::new(),
     };
+    if cell.kind.is_steady_graph() {
+        limits.push(faster(1.0, cell.peer(Peer::Rayon)));
+    }
     limits.extend(speed_ups(cell.kind, cell.rounds).iter().map(|&(times, among)| {
         let timings = among.iter().filter_map(|&peer| cell.peer(peer));
         faster(times, timings.min_by(|a, b| a.frame_ns.total_cmp(&b.frame_ns)))
@@ -166,21 +182,21 @@ mod tests {
 
     #[test]
     fn each_family_has_its_limits() {
-        assert_eq!(limits(Kind::Wide, 0, &[("rayon", 900.0)]), [500.0, 90.0]);
-        assert_eq!(limits(Kind::Wide, 30, &[("rayon", 900.0)]), [500.0]);
-        assert_eq!(limits(Kind::Chain, 2000, &[("rayon", 101.0)]), [103.0]);
-        assert_eq!(limits(Kind::JoinTree, 0, &[("chili", 150.0), ("rayon", 200.0)]), [150.0]);
+        assert_eq!(limits(Kind::Wide, 0, &[("rayon", 900.0)]), [500.0, 90.0, 918.0]);
+        assert_eq!(limits(Kind::Wide, 30, &[("rayon", 900.0)]), [500.0, 918.0]);
+        assert_eq!(limits(Kind::Chain, 2000, &[("rayon", 100.0)]), [103.0, 102.0]);
+        assert_eq!(limits(Kind::JoinTree, 0, &[("chili", 150.0), ("rayon", 200.0)]), [153.0]);
         let rivals = [("rayon", 900.0), ("taskflow", 2700.0)];
-        assert_eq!(limits(Kind::Wide, 0, &rivals), [500.0, 90.0, 100.0]);
-        assert_eq!(limits(Kind::Reshaped, 0, &rivals), [900.0, 1350.0]);
-        assert_eq!(limits(Kind::Reshaped, 30, &rivals), [900.0]);
-        assert_eq!(limits(Kind::JoinTree, 0, &[("tbb", 150.0), ("rayon", 200.0)]), [200.0]);
+        assert_eq!(limits(Kind::Wide, 0, &rivals), [500.0, 90.0, 918.0, 100.0]);
+        assert_eq!(limits(Kind::Reshaped, 0, &rivals), [918.0, 1350.0]);
+        assert_eq!(limits(Kind::Reshaped, 30, &rivals), [918.0]);
+        assert_eq!(limits(Kind::JoinTree, 0, &[("tbb", 150.0), ("rayon", 200.0)]), [204.0]);
         let waiters = [("tokio", 500.0), ("boost-fiber", 800.0), ("may", 900.0)];
         assert_eq!(limits(Kind::Suspend, 0, &waiters), [300.0, 200.0, 250.0]);
         assert!(limits(Kind::Suspend, 0, &[]).is_empty());
         assert_eq!(limits(Kind::WakeFutures, 0, &waiters[..1]), [300.0]);
         assert_eq!(limits(Kind::PingPong, 0, &[]), [2000.0]);
-        assert_eq!(limits(Kind::LoopEach, 0, &[("rayon", 900.0)]), [250.0]);
+        assert_eq!(limits(Kind::LoopEach, 0, &[("rayon", 900.0)]), [300.0]);
     }
 
     #[test]

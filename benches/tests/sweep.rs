@@ -4,7 +4,7 @@ use std::process::Command;
 
 #[test]
 fn a_filtered_sweep_has_a_row_for_each_case() {
-    let cases = ["fresh/small/1us", "access/nested/frame", "crowded/chain/30"];
+    let cases = ["fresh/small/2us", "access/nested/frame", "crowded/chain/30"];
     let mut sweep = Command::new(env!("CARGO_BIN_EXE_sweep"));
     let output = sweep.args(cases).args(["--seconds", "0"]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -73,7 +73,7 @@ pub fn cases(workers: usize) -> Result<Vec<Case>> {
         cases::from_workload(format!("fresh/{name}"), Kind::Fresh, workers, &workload, speed)
     };
     let mut cases = Vec::new();
-    for (size, cost_us) in [("100ns", 0.1), ("1us", 1.0)] {
+    for (size, cost_us) in [("20ns", 0.02), ("200ns", 0.2), ("2us", 2.0)] {
         for (name, edges) in SHAPES {
             let job = |index| Job::new(format!("job-{index}"), cost_us, edges(index));
             let workload = Workload::new(name, (0..JOBS).map(job).collect())?;

@@ -1,5 +1,6 @@
 //! `sweep`: times what `versus` does not, to find what is slow or grows too fast.
 
+mod composing;
 mod declaring;
 mod features;
 mod fresh;
@@ -18,10 +19,8 @@ use engine_jobs_benches::cli::{self, Filter, Progress};
 use engine_jobs_benches::method::{self, Rules};
 use engine_jobs_benches::report;
 use engine_jobs_benches::systems::Peer;
+use engine_jobs_benches::targets::TIE;
 use engine_jobs_tools::startup::count_up_to;
-
-/// A smaller gap to rayon is within the noise.
-const BEHIND: f64 = 1.05;
 
 /// Times fresh graphs against rayon, every feature at three sizes, a crowded machine and the
 /// recorder. Run nothing else meanwhile.
@@ -47,7 +46,8 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<()> {
     let mut graphs = fresh::cases(options.workers)?;
-    let mut features = [declaring::FEATURES, running::FEATURES, waiting::FEATURES].concat();
+    let mut features =
+        [declaring::FEATURES, running::FEATURES, composing::FEATURES, waiting::FEATURES].concat();
     let mut pairs = pairs::crowded(thread::available_parallelism()?.get())?;
     pairs.extend(pairs::recorded(options.workers)?);
     let names = (graphs.iter().map(|case| case.name.as_str()))
@@ -74,7 +74,7 @@ fn run(options: &Options) -> Result<()> {
     heading(graphs.is_empty(), report::header(width))?;
     for case in &graphs {
         for cell in progress.during(&case.name, 1, || method::race([case], rules))? {
-            let behind = cell.peers.iter().any(|peer| cell.ours.frame_ns > BEHIND * peer.frame_ns);
+            let behind = cell.peers.iter().any(|peer| cell.ours.frame_ns > TIE * peer.frame_ns);
             print(&cell.name, report::row(&cell, width), behind.then_some("BEHIND"))?;
         }
     }

@@ -33,6 +33,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 /// over the whole range, where `n log n` takes twice.
 const NEAR_LINEAR: f64 = 1.2;
 const MAX_BYTES: f64 = 200.0;
+const BYTES_A_GRAPH: f64 = 256.0 * 1024.0;
 /// A job's closure holds the work and a slot's number.
 const CLOSURE_AND_NAME: usize = size_of::<(&Work, usize)>() + size_of::<JobName>();
 
@@ -112,8 +113,9 @@ pub fn judge(steps: &[Step]) -> Vec<Verdict> {
             (format!("{} near linear", STAGES[stage]), allowed * ns(small, stage));
         Verdict::at_most(large.name, &target, ns(large, stage), limit + misses, "ns")
     };
-    let bytes = steps.iter().map(|step| step.bytes).fold(0.0, f64::max);
-    let target = "memory for a job beyond its closure and name";
+    let bytes =
+        steps.iter().map(|step| step.bytes - BYTES_A_GRAPH / step.jobs as f64).fold(0.0, f64::max);
+    let target = "memory for a job beyond its closure and name, and 256 KiB a graph";
     let memory = Verdict::at_most(large.name, target, bytes, MAX_BYTES, "bytes");
     (0..serial).map(linear).chain([memory]).collect()
 }

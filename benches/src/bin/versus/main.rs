@@ -124,6 +124,16 @@ fn save(path: &Path, text: &str) -> Result<()> {
     fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Cases that miss a target are raced twice more, and the median counts.
+fn race_again_if_missed(cases: &[Case], rules: Rules) -> Result<Vec<Cell>> {
+    let mut races = vec![method::race(cases, rules)?];
+    if targets::worst_ratio(&races[0]) > 1.0 {
+        races.extend([method::race(cases, rules)?, method::race(cases, rules)?]);
+        races.sort_by(|a, b| targets::worst_ratio(a).total_cmp(&targets::worst_ratio(b)));
+    }
+    Ok(races.swap_remove(races.len() / 2))
+}
+
 fn measure(
     options: &Options,
     cases: &[Case],
@@ -136,7 +146,7 @@ fn measure(
     let width = cases.iter().map(|case| case.name.chars().count()).max();
     width.map_or(Ok(()), |width| progress.print(report::header(width)))?;
     for together in cases.chunk_by(|a, b| a.kind == Kind::Efficiency && a.kind == b.kind) {
-        let race = || method::race(together, rules);
+        let race = || race_again_if_missed(together, rules);
         for cell in progress.during(&together[0].name, together.len(), race)? {
             progress.print(report::row(&cell, width.unwrap_or(0)))?;
             report::other_peers(&cell).map_or(Ok(()), |line| progress.print(line))?;

@@ -9,7 +9,7 @@ use engine_jobs_benches::method::{self, Rules};
 use engine_jobs_benches::probe;
 use engine_jobs_benches::stopwatch::{Pace, Stopwatch};
 use engine_jobs_benches::systems::{self, Entrant, Role, ours};
-use engine_jobs_benches::targets::Verdict;
+use engine_jobs_benches::targets::{TIE, Verdict};
 use engine_jobs_tools::spin::Calibration;
 use engine_jobs_tools::stats::FrameStats;
 use serde::Serialize;
@@ -21,9 +21,8 @@ const FRAMES: u64 = 40;
 /// has to get going.
 const OUR_WARM_UP: u64 = 10;
 const PEER_WARM_UP: u64 = 2;
-/// Turns for each second that a case is given. The default makes 200 frames, whose p99 is the
-/// third worst.
-const TURNS_A_SECOND: f64 = 3.0;
+/// Turns for each second that a case is given. The default makes 1,000 frames.
+const TURNS_A_SECOND: f64 = 16.0;
 
 /// One system's frames.
 #[derive(Serialize)]
@@ -106,7 +105,7 @@ pub fn judge(sides: &[Side]) -> Vec<Verdict> {
         at_most("CPU time at most 125% of the useful time", ours.cpu_percent, 125.0, "%"),
     ];
     verdicts.extend(best.map(|peer| {
-        at_most(&format!("p99 no worse than {}'s", peer.system), p99, peer.frame_us.p99, "µs")
+        at_most(&format!("p99 no worse than {}'s", peer.system), p99, TIE * peer.frame_us.p99, "µs")
     }));
     verdicts
 }

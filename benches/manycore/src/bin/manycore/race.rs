@@ -1,7 +1,7 @@
 //! Races the two systems on a frame, and judges the result.
 
 use anyhow::Result;
-use engine_jobs_benches::targets::Verdict;
+use engine_jobs_benches::targets::{TIE, Verdict};
 use engine_jobs_manycore::frames::{Frame, bound_ns};
 use engine_jobs_manycore::{Outcome, Trial};
 use rayon::prelude::*;
@@ -61,7 +61,7 @@ impl Race {
                 "half of rayon's time above the bound, or within 5% of it",
                 ((bound + rayon) / 2.0).max(1.05 * bound),
             ),
-            at_most("not behind rayon", 1.02 * rayon),
+            at_most("not behind rayon", TIE * rayon),
         ];
         let on_fewer = self.cells.iter().filter(|other| other.cores < cell.cores);
         let fastest = on_fewer.map(|other| other.ours.frame_ns).reduce(f64::min);
