@@ -3,6 +3,7 @@
 
 use std::arch::asm;
 use std::fmt;
+use std::path::Path;
 
 const MOST_CALLS: usize = 256;
 
@@ -59,20 +60,33 @@ impl Backtrace {
     }
 }
 
-/// Each call takes one line, indented by the format's width.
+/// Whether a call in `file` is one of the dozens that lie between those of any job.
+fn is_plumbing(file: &Path) -> bool {
+    let base = Path::new(file!()).parent().unwrap_or(Path::new(""));
+    let folders =
+        [base, &base.with_file_name("worker"), Path::new("library/core"), Path::new("library/std")];
+    file.ancestors().any(|above| folders.iter().any(|folder| above.ends_with(folder)))
+}
+
+/// Each call takes one line, indented by the format's width. Those in the scheduler and the standard
+/// library are left out.
 impl fmt::Display for Backtrace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (indent, mut lines) = (f.width().unwrap_or(0), Vec::new());
         for &pc in &self.0 {
-            let before = lines.len();
+            let mut is_known = false;
             backtrace::resolve(pc as _, |symbol| {
-                let place = symbol.filename().zip(symbol.lineno());
-                let place = place.map(|(file, line)| format!(" at {}:{line}", file.display()));
-                lines.extend(
-                    symbol.name().map(|name| format!("{name:#}{}", place.unwrap_or_default())),
-                );
+                let Some(name) = symbol.name().map(|name| format!("{name:#}")) else { return };
+                // Generic arguments can run to thousands of characters.
+                let name = name.split('<').next().filter(|it| !it.is_empty()).unwrap_or(&name);
+                is_known = true;
+                lines.extend(match symbol.filename().zip(symbol.lineno()) {
+                    Some((file, _)) if is_plumbing(file) => None,
+                    Some((file, line)) => Some(format!("{name} at {}:{line}", file.display())),
+                    None => Some(name.to_owned()),
+                });
             });
-            lines.extend((lines.len() == before).then(|| format!("{pc:#x}")));
+            lines.extend((!is_known).then(|| format!("{pc:#x}")));
         }
         lines.iter().try_for_each(|line| writeln!(f, "{:indent$}{line}", ""))
     }

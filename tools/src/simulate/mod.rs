@@ -47,16 +47,16 @@ pub struct Overheads {
 }
 
 impl Overheads {
-    /// Fitted to replays on x86-64 Linux; `tools/check-simulation` compares them again.
+    /// Fitted to `manycore` on 4 to 32 simulated cores. `tools/check-simulation` compares them with real runs.
     pub const USUAL: Self = Self {
-        frame: 0.3,
-        batch: 0.12,
-        job: 0.01,
-        foreign_edge: 0.01,
-        handover: 0.3,
+        frame: 0.4,
+        batch: 0.19,
+        job: 0.004,
+        foreign_edge: 0.004,
+        handover: 0.48,
         steal: 0.4,
         spin: 400.0,
-        wake: 30.0,
+        wake: 22.0,
     };
 }
 
