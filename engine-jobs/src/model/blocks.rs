@@ -139,7 +139,7 @@ fn queue() {
             // SAFETY: as above.
             unsafe { queue.push(item.into()) };
         }
-        queue.offer_one();
+        queue.offer_oldest(crate::base::queue::Share::Half);
         drain(&queue);
     });
     assert!(items.iter().all(|item| item.1.get() == 11));
