@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use super::pieces;
-use super::short_loop::Blocks;
+use super::split::Blocks;
 use crate::base::spans::{self, Span};
 use crate::context::Cx;
 
@@ -45,7 +45,9 @@ where
             let each = |cx: &Cx, blocks: &Blocks<'_>, _: Option<&Span>| {
                 blocks.flatten().for_each(|index| body(cx, index, items.at(index)))
             };
-            spans::inside(span, || pieces::run_at(cx, rest.start.get()..rest.end.get(), 1, &each));
+            spans::inside(span, || {
+                pieces::run_at(cx, rest.start.get()..rest.end.get(), (1, false), &each)
+            });
         },
     );
 }
@@ -106,7 +108,9 @@ impl Cx {
         range: Range<usize>,
         body: impl Fn(&Cx, usize, *mut T) + Sync,
     ) {
-        pieces::run(self, range, |cx, blocks, span| each_item(cx, items, blocks, &body, span));
+        pieces::run(self, range, true, |cx, blocks, span| {
+            each_item(cx, items, blocks, &body, span)
+        });
     }
 
     /// Cuts `items` into chunks and calls `body` with each one and the index of its first item, in
@@ -129,7 +133,7 @@ impl Cx {
         body: impl Fn(&Cx, usize, &mut [T]) + Sync,
     ) {
         let (range, items) = (0..items.len(), Items(items.as_mut_ptr()));
-        pieces::run(self, range, |cx, blocks, _| {
+        pieces::run(self, range, false, |cx, blocks, _| {
             for block in blocks {
                 // SAFETY: the blocks are disjoint parts of the borrowed slice.
                 let chunk =

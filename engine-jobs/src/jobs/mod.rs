@@ -15,9 +15,9 @@ mod pieces;
 mod reduce;
 mod scope;
 mod scratch;
-pub(crate) mod short_loop;
 mod sort;
 mod spawner;
+pub(crate) mod split;
 mod task;
 mod token;
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 
 use super::grain::Grain;
-use super::short_loop::{Blocks, Split};
+use super::split::{Blocks, Split};
 use crate::base::slots::Class;
 use crate::base::spans::{self, Span};
 use crate::context::Cx;
@@ -27,6 +27,7 @@ struct Loop<'a> {
     items: Range<usize>,
     /// How many items each piece has, but for the last.
     grain: usize,
+    splits: bool,
 }
 
 #[repr(C)]
@@ -37,11 +38,16 @@ struct Queued {
 
 const CLASS: Class = Class::of::<Queued>();
 
-/// Calls `body` on pieces of `items`, of a size that it learns.
+/// A piece of so many items is light work for each, so a few that turn out long could dwarf the rest. One of
+/// more is vectorised, and blocks would slow it by several percent.
+const WORTH_SPLITTING: Range<usize> = 32..4096;
+
+/// Calls `body` on pieces of `items`, of a size that it learns. If it `is_by_item`, more blocks cost it little.
 #[inline]
 pub(super) fn run<F: Fn(&Cx, &Blocks<'_>, Option<&Span>) + Sync>(
     cx: &Cx,
     items: Range<usize>,
+    is_by_item: bool,
     body: F,
 ) {
     if !items.is_empty() {
@@ -51,8 +57,11 @@ pub(super) fn run<F: Fn(&Cx, &Blocks<'_>, Option<&Span>) + Sync>(
         let id = std::ptr::from_ref(&body).addr();
         Grain::with_learned(&cx.0, (site, id), items.len(), |grain| {
             match grain.worth_sharing || grain.items == items.len() {
-                true => run_at(cx, items, grain.items, &body),
-                false => run_short(cx, items, grain.items, &body),
+                true => {
+                    let splits = is_by_item && grain.worth_sharing && !cx.fiber().is_observed.get();
+                    run_at(cx, items, (grain.items, splits), &body)
+                }
+                false => run_splittable(cx, items, grain.items, &body),
             }
         });
     }
@@ -69,9 +78,14 @@ fn run_piece(cx: &Cx, items: Range<usize>, body: &Body<'_>, span: Option<&Span>)
     body(cx, &Blocks::one(items), span);
 }
 
-/// Observers are told of each block, so for them one is a whole piece of `grain` items.
-fn run_short(cx: &Cx, items: Range<usize>, grain: usize, body: &Body<'_>) {
+/// Runs `items` here, unless they turn out long. Observers are told of each block, so for them one is a whole
+/// piece of `grain` items.
+fn run_splittable(cx: &Cx, items: Range<usize>, grain: usize, body: &Body<'_>) {
     let (split, span, home) = (Split::new(&items), spans::current(), cx.worker());
+    if std::thread::panicking() {
+        // W5.
+        return run_piece(cx, items, body, span.as_ref());
+    }
     let first = |cx: &Cx| {
         let is_observed = cx.fiber().is_observed.get();
         let blocks = Blocks::up_to(&split, items, if is_observed { grain } else { 1 });
@@ -87,18 +101,23 @@ fn run_short(cx: &Cx, items: Range<usize>, grain: usize, body: &Body<'_>) {
         let rest = split.take_rest(|| cx.worker() != home);
         if !rest.is_empty() {
             let fine = Grain::fine(rest.len(), cx.0.pool().limits.workers);
-            spans::inside(span.as_ref(), || run_at(cx, rest, fine.items, body));
+            spans::inside(span.as_ref(), || run_at(cx, rest, (fine.items, false), body));
         }
     });
 }
 
-/// Calls `body` on pieces of about `grain` items.
-pub(super) fn run_at(cx: &Cx, items: Range<usize>, grain: usize, body: &Body<'_>) {
+/// Calls `body` on pieces of about `grain` items. If it `splits`, even a running one can be shared.
+pub(super) fn run_at(
+    cx: &Cx,
+    items: Range<usize>,
+    (grain, splits): (usize, bool),
+    body: &Body<'_>,
+) {
     let (worker, span) = (&cx.0, spans::current());
     // Whole vectors and whole cache lines, where there is enough to round.
     let grain = if grain >= 32 { grain.saturating_add(15) & !15 } else { grain };
     let pieces = items.len().div_ceil(grain);
-    let this = Loop { group: JoinGroup::new(cx.fiber()), body, span, items, grain };
+    let this = Loop { group: JoinGroup::new(cx.fiber()), body, span, items, grain, splits };
     let mut done = 0;
     this.group.catch(worker, || worker.with_room(|| this.run(worker, 0..pieces, &mut done)));
     match pieces - done {
@@ -130,7 +149,11 @@ impl Loop<'_> {
                 worker.push(job);
             }
             *done += pieces.len();
-            run_piece(Cx::of(worker), self.items_of(pieces), self.body, self.span.as_ref());
+            let (cx, items) = (Cx::of(worker), self.items_of(pieces));
+            match self.splits && WORTH_SPLITTING.contains(&items.len()) {
+                true => run_splittable(cx, items, self.grain, self.body),
+                false => run_piece(cx, items, self.body, self.span.as_ref()),
+            }
             let Some(next) = worker.take_back_child(&self.group) else { return };
             // SAFETY: all the group's children are ours.
             pieces = unsafe { Self::take(next, worker) };

@@ -1,7 +1,7 @@
 //! Joins that keep their thread, and what makes them give it up.
 
 use super::support::*;
-use crate::jobs::short_loop::{Blocks, Split};
+use crate::jobs::split::{Blocks, Split};
 use crate::{CancelToken, Cx, FiberEvent, FrameGraph, PerWorker};
 
 // The parent must take a grandchild back from the thief, which is held until that has run.
@@ -89,8 +89,8 @@ fn filtered_halves() {
 }
 
 // Wherever the caller has got to when the rest is taken, each item is run by one of the two.
-check!(short_loop_is_split, SHORT_TIMERS, shuttle(1000), loom(128, [1, 1]));
-fn short_loop_is_split() {
+check!(running_piece_is_split, SHORT_TIMERS, shuttle(1000), loom(128, [1, 1]));
+fn running_piece_is_split() {
     with_system(builder(2), |jobs| {
         let (stolen, runs) = (Meeting::default(), [(); 3].map(|()| Tracked::new(0)));
         let split = Split::new(&(0..runs.len()));

@@ -97,6 +97,47 @@ check!(fn a_loop_that_was_quick_is_shared_when_it_turns_slow(jobs in SEVERAL) {
     }
 });
 
+// The loop is too short to share at first, and then has larger and smaller pieces.
+check!(fn an_item_that_turns_slow_holds_up_only_its_neighbours(jobs in SEVERAL) {
+    let runs = Vec::from_iter((0..256).map(|_| Count::default()));
+    for steps in [0, 1, 10, 100] {
+        for is_slow in [[false; 50].as_slice(), &[true]].concat().repeat(3) {
+            jobs.enter(|cx| cx.for_each(0..runs.len(), |_, item| {
+                (0..steps).for_each(|step| _ = std::hint::black_box(step));
+                runs[item].bump();
+                if is_slow && item == 0 {
+                    block_until(|| runs[40].get() == 1);
+                }
+            })).unwrap();
+            assert!(runs.iter().all(|runs| runs.take() == 1));
+        }
+    }
+});
+
+// On another thread an item could wait for this one, which cannot switch while it unwinds.
+check!(fn a_quick_loop_that_turns_slow_during_a_panic_keeps_to_its_thread(jobs in SEVERAL) {
+    struct Loops<'a>(&'a Cx, &'a Count);
+    impl Drop for Loops<'_> {
+        fn drop(&mut self) {
+            let (home, moved, is_slow) = (self.0.worker(), self.1, std::thread::panicking());
+            self.0.for_each(0..4, |cx, _| {
+                if is_slow {
+                    (cx.worker() != home).then(|| moved.bump());
+                    burn(ms(2));
+                }
+            });
+        }
+    }
+    let moved = Count::default();
+    let panics = |cx: &Cx| {
+        (0..200).for_each(|_| drop(Loops(cx, &moved)));
+        let _loops = Loops(cx, &moved);
+        std::panic::resume_unwind(Box::new("on purpose"))
+    };
+    jobs.enter::<()>(panics).unwrap_err();
+    assert_eq!(moved.get(), 0);
+});
+
 check!(fn fibers_that_wake_each_other_let_new_jobs_in(jobs in ANY) {
     let (ping, pong) = Default::default();
     let (stop, ended) = (FiberEvent::new(), Count::default());

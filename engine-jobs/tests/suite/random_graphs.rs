@@ -145,3 +145,39 @@ check!(fn the_same_holds_when_shuffled_beside_background_work(builder: Builder i
     });
     seeds().step_by(5).for_each(|seed| check_seed(&mut jobs, seed));
 });
+
+/// The machine's cores limit the plans that run, so those for more workers are checked on paper.
+#[test]
+fn a_plan_for_any_number_of_workers_keeps_every_edge() {
+    for seed in 0..60 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (count, workers, most_nanos) =
+            (rng.usize(1..300), rng.usize(2..=64), 10 << (seed % 12));
+        let parents = |job| Vec::from_iter((0..usize::min(job, 5)).map(|_| rng.usize(..job)));
+        let parents = Vec::from_iter((0..count).map(parents));
+        let nanos = Vec::from_iter((0..count).map(|_| rng.u64(1..most_nanos)));
+        let (mut graph, mut ids) = (engine_jobs::FrameGraph::<()>::new(), Vec::new());
+        for parents in &parents {
+            ids.push(graph.job("job").after_all(parents.iter().map(|&job| ids[job])).run(|_| {}));
+        }
+        let cost = |job: usize| std::time::Duration::from_nanos(nanos[job]);
+        let plan = graph.compile().unwrap().plan(workers, cost);
+
+        // For each batch, the jobs that have ended when it starts.
+        let (mut ended, mut placed) = (vec![vec![false; count]; plan.len()], 0);
+        for (index, batch) in plan.iter().enumerate() {
+            let mut known = std::mem::take(&mut ended[index]);
+            for job in batch.jobs.iter().map(|&job| job as usize) {
+                assert!(parents[job].iter().all(|&parent| known[parent]), "seed {seed}, job {job}");
+                (known[job], placed) = (true, placed + 1);
+            }
+            for &follower in &batch.followers {
+                ended[follower as usize]
+                    .iter_mut()
+                    .zip(&known)
+                    .for_each(|(it, known)| *it |= known);
+            }
+        }
+        assert_eq!(placed, count, "seed {seed}");
+    }
+}

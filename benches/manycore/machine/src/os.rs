@@ -16,12 +16,12 @@ const SECOND: u64 = 1_000_000_000 * NANOSECOND;
 const KEPT_BYTES: usize = 4096;
 
 type Start = extern "C" fn(*mut c_void) -> *mut c_void;
+type Call = (Start, *mut c_void);
 
 pub static CORES: Global<Cell<usize>> = Global(Cell::new(1));
 pub static WAKES: Global<Cell<u64>> = Global(Cell::new(0));
 pub static BARRIERS: Global<Cell<u64>> = Global(Cell::new(0));
-static STARTS: Global<[Cell<Option<(Start, *mut c_void)>>; MOST_THREADS]> =
-    Global([const { Cell::new(None) }; _]);
+static STARTS: Global<[Cell<Option<Call>>; MOST_THREADS]> = Global([const { Cell::new(None) }; _]);
 /// The stack and the thread-local storage that the newest lender has given.
 static LENT: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 

@@ -47,9 +47,14 @@ impl Worker {
 
     /// For a batch of the running frame that has become ready.
     pub fn post(&self, place: Placement, batch: usize) {
-        let queues = &self.pool().batches.of_workers()[usize::from(place.worker)];
+        let (worker, sleepers) = (usize::from(place.worker), &self.pool().sleepers);
+        let queues = &self.pool().batches.of_workers()[worker];
         if place.tied { &queues.tied } else { &queues.shared }.insert(batch);
-        self.pool().wake_for(place);
+        // Its own worker is worth waking, since the plan has more for that one.
+        match place.tied || sleepers.is_idle(worker) {
+            true => self.pool().wake_for(place),
+            false => sleepers.wake_unless_searched(worker, || 1),
+        }
     }
 
     /// Runs a batch that this worker has claimed.
@@ -118,7 +123,10 @@ impl Worker {
         let (is_claimed, sleepers) = (set.claim(batch), &self.pool().sleepers);
         // A claim can hide other batches for a moment, from a worker that then falls asleep.
         if is_claimed && sleepers.count() > 0 && set.first().is_some() {
-            sleepers.wake_unless_searched(self.index(), || 1);
+            // A searcher may be one that keeps itself free, and takes no batch that was declined.
+            let is_declined = std::ptr::eq(set, self.pool().batches.declined());
+            sleepers
+                .wake_unless_searched(self.index(), || if is_declined { usize::MAX } else { 1 });
         }
         is_claimed
     }

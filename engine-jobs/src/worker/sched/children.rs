@@ -259,10 +259,9 @@ impl Pool {
     /// Call after a `SeqCst` write of work for `place`.
     #[inline]
     pub(super) fn wake_for(&self, place: Placement) {
-        let worker = usize::from(place.worker);
-        let is_its_own = place.tied || self.sleepers.is_idle(worker);
-        if !(is_its_own && self.sleepers.mailbox(worker).wake() || place.tied) {
-            self.sleepers.wake_unless_searched(worker, || 1);
+        match place.tied {
+            true => _ = self.sleepers.mailbox(place.worker.into()).wake(),
+            false => self.sleepers.wake_one(place.worker.into()),
         }
     }
 }

@@ -110,7 +110,9 @@ impl Worker {
                 continue;
             }
             stole_at = now;
-            *is_counted = *is_counted || self.pool().sleepers.start_search();
+            // Nobody can rely on a searcher that yields its core.
+            *is_counted =
+                *is_counted || !limits.is_oversubscribed() && self.pool().sleepers.start_search();
             // The window ends as the frame starts, a moment before there is any work to see.
             if self.wake_window(now).is_some_and(|window| window.start <= now)
                 || self.steal.searches_again.take()

@@ -34,9 +34,10 @@ impl Worker {
     pub(super) fn among_a_few<T>(&self, search: impl FnOnce() -> Option<T>) -> Option<T> {
         let (steal, workers) = (&self.steal, self.pool().limits.workers);
         steal.left_out.set(workers.saturating_sub(VICTIMS_IN_A_ROUND));
-        let found = search();
-        let has_a_lead = steal.batch.get().is_some() || steal.fired.get().is_some();
-        if steal.left_out.take() > 0 && found.is_none() && !has_a_lead {
+        let leads = || (steal.batch.get(), steal.fired.get());
+        let (before, found) = (leads(), search());
+        // Work whose owner has been given a round to take it needs a second look.
+        if steal.left_out.take() > 0 && found.is_none() && leads() == before {
             steal.misses.update(|misses| misses.wrapping_add(1));
             let seed = u64::from(steal.misses.get()) << 16 | self.index() as u64;
             steal.last_victim.set(fastrand::Rng::with_seed(seed).usize(..workers));

@@ -1,4 +1,4 @@
-//! A loop that should be over before another worker could help, but may turn out long.
+//! A stretch of a loop that should be over before another worker could help, but may turn out long.
 //!
 //! Its caller runs it in blocks, and before each it stores how far it is going and checks an alarm. One
 //! quiet child stands for all the blocks after that. Whoever rescues the child raises the alarm, takes
@@ -19,21 +19,22 @@ pub(crate) struct Split {
     /// The end of the block that the caller is in, or about to start.
     reached: AtomicUsize,
     alarm: Alarm,
-    /// Whichever side notices the other first decides this.
-    at: AtomicUsize,
+    /// How many items the child has. Whichever side notices the other first decides that.
+    rest: AtomicUsize,
     end: usize,
 }
 
 impl Split {
     #[inline]
     pub fn new(items: &Range<usize>) -> Self {
-        let (reached, at) = (AtomicUsize::new(items.start), AtomicUsize::new(UNSPLIT));
-        Self { reached, alarm: Alarm::default(), at, end: items.end }
+        let (reached, rest) = (AtomicUsize::new(items.start), AtomicUsize::new(UNSPLIT));
+        Self { reached, alarm: Alarm::default(), rest, end: items.end }
     }
 
     #[cold]
     fn propose(&self, at: usize) -> usize {
-        self.at.compare_exchange(UNSPLIT, at, Relaxed, Relaxed).map_or_else(|other| other, |_| at)
+        let decided = self.rest.compare_exchange(UNSPLIT, self.end - at, Relaxed, Relaxed);
+        decided.map_or_else(|rest| self.end - rest, |_| at)
     }
 
     /// The child's items. Unless it `has_moved`, the caller is not running.
@@ -95,5 +96,19 @@ impl Iterator for &Blocks<'_> {
             }
         }
         Some(start..end).filter(|block| !block.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_that_comes_too_late_leaves_the_last_block_to_the_caller() {
+        let items = usize::MAX - 3..usize::MAX;
+        let split = Split::new(&items);
+        split.alarm.raise(|_| true);
+        assert_eq!(split.propose(items.end), items.end);
+        assert_eq!((&Blocks::up_to(&split, items.clone(), 3)).next(), Some(items));
     }
 }
