@@ -89,7 +89,7 @@ check_stress() {
 # The tests in `process` crash on purpose or measure memory, and a sanitizer changes both.
 sanitized_tests() {
     need_packages llvm
-    export RUSTC_BOOTSTRAP=1 CARGO_PROFILE_DEV_DEBUG=line-tables-only TEST_PATIENCE=900
+    export RUSTC_BOOTSTRAP=1 CARGO_PROFILE_DEV_DEBUG=line-tables-only TEST_PATIENCE=${TEST_PATIENCE:-900}
     if [[ $quick ]]; then
         cargo_test --target "$LINUX" --test stress "$@"
     else

@@ -42,8 +42,9 @@ where
         },
         move |cx| {
             let rest = rest;
-            let each = |cx: &Cx, blocks: &Blocks<'_>, _: Option<&Span>| {
-                blocks.flatten().for_each(|index| body(cx, index, items.at(index)))
+            // With job storage full, a piece can still have several items.
+            let each = |cx: &Cx, blocks: &Blocks<'_>, span: Option<&Span>| {
+                each_item(cx, items, blocks, body, span)
             };
             spans::inside(span, || {
                 pieces::run_at(cx, rest.start.get()..rest.end.get(), (1, false), &each)

@@ -207,3 +207,16 @@ check!(fn a_future_that_polls_does_not_hide_a_lack_of_fibers(builder: Builder in
     }));
     assert_eq!(jobs.enter(nest_main_thread_jobs).unwrap().unwrap_err().kind(), ErrorKind::OverBudget);
 });
+
+check!(fn items_that_wait_for_each_other_need_no_job_storage(builder: Builder in ANY) {
+    let mut jobs = builder.fixed_budget().max_jobs(1).max_fibers(256).build().unwrap();
+    let (arrivals, passed) = (FiberCounter::new(), Count::default());
+    arrivals.add(40);
+    let meet = |cx: &Cx, _| {
+        arrivals.done();
+        arrivals.wait(cx).unwrap();
+        passed.bump();
+    };
+    jobs.enter(|cx| cx.for_each(0..40, meet)).unwrap();
+    assert_eq!(passed.get(), 40);
+});
