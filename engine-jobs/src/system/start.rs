@@ -110,10 +110,16 @@ impl Launcher {
             if cfg!(unix) && !self.threads.has_hook() {
                 let frames = frames.clone();
                 background.blocking.add_starter(|starter| {
-                    self.threads.spawn("jobs-starter".into(), None, move || {
+                    // A thread allocates as it starts, which must be over before a frame.
+                    let starting = Arc::new(FiberCounter::new());
+                    let ticket = starting.owned_ticket();
+                    let start = move || {
                         frames.pins.free_this_thread();
+                        drop(ticket);
                         starter();
-                    })
+                    };
+                    let spawned = self.threads.spawn("jobs-starter".into(), None, start);
+                    spawned.map(|()| starting.block_thread())
                 })?;
             }
             let launched = self.launch(&pool, seeds.into_iter().zip(0..), Some(background));
