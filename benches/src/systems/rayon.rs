@@ -1,4 +1,4 @@
-//! rayon. It has no graphs, so those with edges go through [`Countdown`].
+//! rayon. It has no graphs, so those with edges go through `Countdown`.
 
 use std::hint::black_box;
 use std::ops::Range;

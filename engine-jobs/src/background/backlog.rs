@@ -49,6 +49,8 @@ struct Queues {
     woken_go_first: bool,
     /// How many jobs have started and not ended, pending futures aside.
     running: usize,
+    /// Set once the last job has ended, after shutdown.
+    is_cleared: bool,
 }
 
 pub(super) struct Backlog {
@@ -165,6 +167,16 @@ impl Backlog {
         self.edit(|_| ());
         self.futures.abandon();
     }
+
+    /// Call once the last job has ended. A promoted one may still be listed, and keeps this alive in turn.
+    pub fn clear(&self) {
+        let cleared = Queues { is_cleared: true, ..Queues::default() };
+        drop(self.edit(|queues| std::mem::replace(queues, cleared)));
+    }
+
+    fn list_again(&self, entry: &Arc<dyn Entry>, rank: usize) {
+        self.edit(|queues| (!queues.is_cleared).then(|| queues.new[rank].push_back(entry.clone())));
+    }
 }
 
 /// Makes `entry`, and what it waits for, as urgent as its waiter: background work, or else a frame's
@@ -173,7 +185,7 @@ pub(super) fn promote(entry: Arc<dyn Entry>, waiter: Option<&Urgency>) {
     waiter.inspect(|waiter| *waiter.awaits.lock() = Some(Arc::downgrade(&entry)));
     // The waiter may be holding the last place under the cap, and rank 0 needs none.
     if entry.backlog().cap != usize::MAX && entry.is_queued().load(SeqCst) {
-        entry.backlog().edit(|queues| queues.new[0].push_back(entry.clone()));
+        entry.backlog().list_again(&entry, 0);
     }
     let (rank, mut next) = (waiter.map_or(0, Urgency::rank), Some(entry));
     while let Some(entry) =
@@ -181,7 +193,7 @@ pub(super) fn promote(entry: Arc<dyn Entry>, waiter: Option<&Urgency>) {
     {
         let backlog = entry.backlog();
         if entry.is_queued().load(SeqCst) {
-            backlog.edit(|queues| queues.new[rank].push_back(entry.clone()));
+            backlog.list_again(&entry, rank);
         }
         backlog.promotions.fetch_add(1, Relaxed);
         backlog.pool.get().and_then(Weak::upgrade).inspect(|pool| pool.sleepers.interrupt_all());

@@ -214,6 +214,7 @@ impl Background {
         });
         self.lockstep.as_ref().inspect(|lockstep| lockstep.release_after(Duration::ZERO));
         self.threads.live.block_thread(Rule::Zero, None);
+        [&self.threads, &self.main_thread].into_iter().for_each(|backlog| backlog.clear());
         fence(SeqCst);
         self.guests.block_thread(Rule::Zero, None);
         self.pool().inspect(|pool| pool.shut_down());
