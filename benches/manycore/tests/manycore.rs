@@ -2,10 +2,12 @@
 
 use std::process::Command;
 
+const FOLDER: &str = env!("CARGO_TARGET_TMPDIR");
+
 /// Its report, and whether it passed.
 fn manycore(args: &str) -> (String, bool) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_manycore"));
-    let output = command.args(args.split(' ')).output().unwrap();
+    let output = command.current_dir(FOLDER).args(args.split(' ')).output().unwrap();
     assert_ne!(output.status.code(), Some(2), "{}", String::from_utf8_lossy(&output.stderr));
     (String::from_utf8(output.stdout).unwrap(), output.status.success())
 }
@@ -19,7 +21,20 @@ fn ratios(report: &str) -> Vec<f64> {
 #[test]
 #[ignore = "builds the library again, with hooks"]
 fn a_run_repeats_exactly_and_names_its_stalls() {
-    let args = "layered:1000 waits:1000 --cores 3,8 --jitter 20 --stalls 3 --check";
+    let job = |index: usize| {
+        let after = Vec::from_iter(
+            [17, 30, 41]
+                .map(|back| index.checked_sub(back))
+                .into_iter()
+                .flatten()
+                .map(|it| it.to_string()),
+        );
+        serde_json::json!({ "name": index.to_string(), "cost_us": 1, "after": after })
+    };
+    let workload =
+        serde_json::json!({ "name": "mesh", "jobs": Vec::from_iter((0..1000).map(job)) });
+    std::fs::write(format!("{FOLDER}/mesh.json"), workload.to_string()).unwrap();
+    let args = "mesh.json waits:1000 --cores 3,16 --jitter 20 --stalls 3 --check";
     let (report, passed) = manycore(args);
     assert_eq!(manycore(args), (report.clone(), passed));
     assert_eq!(passed, !report.contains("MISSED"));

@@ -162,6 +162,14 @@ unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: c_int) -> c
     with_errno(result) as c_int
 }
 
+/// The keys of hash maps decide the order in which memory is freed, and so later addresses.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn getrandom(bytes: *mut u8, len: usize) -> usize {
+    // SAFETY: the caller gives that many bytes.
+    unsafe { bytes.write_bytes(0, len) };
+    len
+}
+
 fn futex_wait(word: &u32, expected: u32, deadline: u64) -> c_long {
     if *word != expected {
         return -c_long::from(libc::EAGAIN);
