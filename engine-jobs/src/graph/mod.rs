@@ -26,6 +26,7 @@ mod pipeline;
 mod plan;
 mod planner;
 mod preview;
+mod progress;
 mod run;
 mod schedule;
 mod search;

@@ -14,14 +14,13 @@ use super::closures::{Call, CallSite, Exit};
 use super::costs::Sample;
 use super::declared::Declared;
 use super::gates::Futures;
-use super::nested::BatchChild;
-use super::per_job::{JobStates, PerJob};
+use super::per_job::PerJob;
 use super::plan::{Batch, Plan, YieldPolicy};
+use super::progress::Progress;
 use super::search::SearchState;
-use super::shape::Shape;
 use super::topology::Topology;
 use crate::base::alarm::Alarm;
-use crate::base::atomic::{AcqRel, Acquire, AtomicBool, AtomicU32, AtomicU64, Relaxed, Release};
+use crate::base::atomic::{AcqRel, Acquire, AtomicU64, Relaxed, Release};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::name::JobName;
 use crate::base::spans::{self, Span};
@@ -30,61 +29,6 @@ use crate::context::Cx;
 use crate::worker::{
     Activation, Awaited, FrameRunner, JoinGroup, Latch, Named, Placement, Search, Worker,
 };
-
-/// Batches whose progress is this far apart have it in cache lines of their own.
-const WIDEST_STRIDE: usize = 8;
-/// So many batches for each worker get that much room. More are crowded, but then each is long.
-const SPREAD_BATCHES: usize = 128;
-
-#[derive(Default)]
-struct BatchProgress {
-    /// The frame's stamp plus the position of the job that it is on.
-    cursor: AtomicU64,
-    /// How many of the batches that it needs have ended. The last one clears it.
-    arrived: AtomicU32,
-}
-
-/// The words that workers write during a frame. None needs resetting between frames.
-#[derive(Default)]
-pub(super) struct Progress {
-    batches: Vec<BatchProgress>,
-    /// How many batches there is room for.
-    room: usize,
-    /// The frame's number, in the upper half.
-    stamp: u64,
-    /// How far apart in `batches` those of the plan in use are.
-    stride: usize,
-    /// What observers know the graph by.
-    pub graph_id: u64,
-    pub job_states: JobStates,
-    /// For each job that is a future, whether it is pending.
-    pub pending: Vec<AtomicBool>,
-    /// For each batch, if the frame is nested.
-    pub children: Vec<BatchChild>,
-}
-
-impl Progress {
-    /// Makes room for a plan of `batches`.
-    pub fn fit(&mut self, shape: &Shape, batches: usize, workers: usize, is_nested: bool) {
-        let batches = batches.max(self.room);
-        let spread = WIDEST_STRIDE * batches.min(SPREAD_BATCHES * workers);
-        self.room = batches;
-        self.pending.resize_with(shape.gates.len(), Default::default);
-        self.batches.resize_with(batches.max(spread), Default::default);
-        self.job_states.resize(shape.len(), batches);
-        if is_nested {
-            self.children.resize_with(batches, BatchChild::new);
-        }
-    }
-
-    pub fn next_frame(&mut self, plan: &Plan) {
-        self.stride = (self.batches.len() / plan.batches.len().max(1)).min(WIDEST_STRIDE);
-        self.stamp = self.stamp.checked_add(1 << 32).unwrap_or_else(|| {
-            self.batches.fill_with(Default::default);
-            1 << 32
-        });
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Inputs<'a> {
@@ -245,15 +189,10 @@ impl Run<'_> {
         &self.declared.names[self.plan.order[position] as usize]
     }
 
-    #[inline]
-    fn progress_of(&self, batch: usize) -> &BatchProgress {
-        &self.progress.batches[batch * self.progress.stride]
-    }
-
     /// The position that `batch` has reached, if it has started. The jobs before it are done.
     #[inline]
     pub fn position(&self, batch: usize) -> Option<usize> {
-        let cursor = self.progress_of(batch).cursor.load(Acquire);
+        let cursor = self.progress.of(batch).cursor.load(Acquire);
         cursor.checked_sub(self.progress.stamp).map(|position| position as usize)
     }
 
@@ -341,7 +280,7 @@ impl Run<'_> {
 
     fn follow_plan(&self, cx: &Cx, batch: usize, start: usize) -> Result<(), Stop> {
         let end = self.plan.batches[batch].end as usize;
-        let cursor = &self.progress_of(batch).cursor;
+        let cursor = &self.progress.of(batch).cursor;
         let arrive_at =
             |position| match self.arrive_at(cursor, self.progress.stamp + position as u64) {
                 true => Ok(()),
@@ -458,7 +397,7 @@ impl Run<'_> {
         local.sinks += usize::from(after.is_empty());
         for next in after.iter().map(|&next| next as usize) {
             let Batch { needs, placement, .. } = self.plan.batches[next];
-            let arrived = &self.progress_of(next).arrived;
+            let arrived = &self.progress.of(next).arrived;
             if needs > 1 {
                 if arrived.fetch_add(1, AcqRel) + 1 < needs {
                     let is_ours = usize::from(placement.worker) == local.worker.index();
